@@ -1,0 +1,36 @@
+/* Comparing and printing borrowed strings. */
+#pragma once
+
+#include <ferry.h>
+#include <string.h>
+
+/* For "%.*s", cut so that a client's text cannot fill a message. */
+#define TEXT_ARGS(text) (int)((text).len < 200 ? (text).len : 200), (text).ptr
+
+static inline bool text_equal(ferry_str a, ferry_str b) {
+    if (a.len != b.len) return false;
+    if (a.len > 16) return memcmp(a.ptr, b.ptr, a.len) == 0;
+    for (size_t i = 0; i < a.len; i++) /* names are short, and the call would cost more */
+        if (a.ptr[i] != b.ptr[i]) return false;
+    return true;
+}
+
+static inline ferry_str text_from(const char *text) {
+    return (ferry_str){text, strlen(text)};
+}
+
+static inline ferry_str text_after(ferry_str text, size_t skipped) {
+    return (ferry_str){text.ptr + skipped, text.len - skipped};
+}
+
+/* The length of the well-formed UTF-8 character that starts the text, or 0. */
+size_t text_utf8_length(ferry_str text);
+
+/* Finds the candidate nearest to a mistyped word: set `word`, offer each, and read `best`. */
+typedef struct suggestion {
+    const char *word;
+    const char *best; /* NULL if none is near */
+    size_t distance;
+} suggestion;
+
+void suggestion_offer(suggestion *s, const char *candidate);

@@ -1,0 +1,147 @@
+/* The bounded msgpack cursor. It allocates nothing and trusts no length. */
+#include "shared/codec/reader.h"
+
+#include "shared/codec/scan.h"
+
+#include <string.h>
+
+static const ferry_str nothing = {"", 0};
+
+static inline token reader_look(const ferry_in *in) {
+    size_t left = (size_t)(in->end - in->at);
+    if (UNLIKELY(!left)) return (token){0};
+    token t = token_read(in->at, left);
+    /* Counts are held to the bytes left too, so a caller may size an allocation by one. */
+    if (UNLIKELY(!t.head || token_body(t) + token_children(t) > left - t.head)) return (token){0};
+    return t;
+}
+
+/* Steps over the head if the value is `acceptable`, and yields an all-zero token if not. */
+static inline token reader_accept(ferry_in *in, token t, bool acceptable) {
+    if (UNLIKELY(!acceptable)) {
+        reader_fail(in, FERRY_EARGS);
+        return (token){0};
+    }
+    in->at += t.head;
+    return t;
+}
+
+static inline token reader_expect(ferry_in *in, ferry_kind kind) {
+    token t = reader_look(in);
+    return reader_accept(in, t, t.kind == kind);
+}
+
+static __attribute__((noinline)) uint64_t reader_wide_integer(ferry_in *in, int64_t lowest,
+                                                              uint64_t highest) {
+    token t = reader_look(in);
+    bool fits = t.negative ? (int64_t)t.value >= lowest : t.value <= highest;
+    return reader_accept(in, t, t.kind == FERRY_INT && fits).value;
+}
+
+/* The short forms fit every type, and need no stack frame. */
+static inline uint64_t reader_integer(ferry_in *in, int64_t lowest, uint64_t highest) {
+    const uint8_t *at = in->at;
+    if (LIKELY(at != in->end && *at < 0x80)) return *in->at++;
+    if (in->end - at >= 2 && *at == 0xcc) return in->at += 2, at[1];
+    if (in->end - at >= 3 && *at == 0xcd) return in->at += 3, (uint64_t)at[1] << 8 | at[2];
+    return reader_wide_integer(in, lowest, highest);
+}
+
+static ferry_str reader_body(ferry_in *in, token t) {
+    if (!t.head) return nothing;
+    in->at += t.value;
+    return (ferry_str){(const char *)in->at - t.value, t.value};
+}
+
+ferry_kind ferry_peek(const ferry_in *in) {
+    return (ferry_kind)reader_look(in).kind;
+}
+
+void ferry_get_nil(ferry_in *in) {
+    reader_expect(in, FERRY_NIL);
+}
+
+bool ferry_get_bool(ferry_in *in) {
+    return reader_expect(in, FERRY_BOOL).value;
+}
+
+int32_t ferry_get_i32(ferry_in *in) {
+    return (int32_t)reader_integer(in, INT32_MIN, INT32_MAX);
+}
+
+int64_t ferry_get_i64(ferry_in *in) {
+    return (int64_t)reader_integer(in, INT64_MIN, INT64_MAX);
+}
+
+uint32_t ferry_get_u32(ferry_in *in) {
+    return (uint32_t)reader_integer(in, 0, UINT32_MAX);
+}
+
+uint64_t ferry_get_u64(ferry_in *in) {
+    return reader_integer(in, 0, UINT64_MAX);
+}
+
+double ferry_get_double(ferry_in *in) {
+    token t = reader_look(in);
+    t = reader_accept(in, t, t.kind == FERRY_FLOAT || t.kind == FERRY_INT);
+    if (t.kind != FERRY_FLOAT) return t.negative ? (double)(int64_t)t.value : (double)t.value;
+    union {
+        uint32_t bits;
+        float number;
+    } narrow = {(uint32_t)t.value};
+    union {
+        uint64_t bits;
+        double number;
+    } wide = {t.value};
+    return t.head == 1 + sizeof narrow ? narrow.number : wide.number;
+}
+
+ferry_str ferry_get_str(ferry_in *in) {
+    token t = reader_look(in);
+    return reader_body(in, reader_accept(in, t, t.kind == FERRY_STRING || t.kind == FERRY_BINARY));
+}
+
+ferry_str ferry_get_ext(ferry_in *in, int8_t *type) {
+    token t = reader_expect(in, FERRY_EXT);
+    *type = (int8_t)(t.head ? in->at[-1] : 0);
+    return reader_body(in, t);
+}
+
+uint32_t ferry_get_array(ferry_in *in) {
+    return (uint32_t)reader_expect(in, FERRY_ARRAY).value;
+}
+
+uint32_t ferry_get_map(ferry_in *in) {
+    return (uint32_t)reader_expect(in, FERRY_MAP).value;
+}
+
+ferry_str ferry_get_packed(ferry_in *in) {
+    ferry_str rest = reader_rest(in);
+    scan one = {.owed = 1};
+    if (scan_continue(&one, in->at, rest.len, rest.len)) {
+        reader_fail(in, FERRY_EARGS);
+        return nothing;
+    }
+    in->at += one.offset;
+    return (ferry_str){rest.ptr, one.offset};
+}
+
+int ferry_in_error(const ferry_in *in) {
+    return in->error;
+}
+
+int ferry_end(ferry_in *in) {
+    if (UNLIKELY(reader_more(in))) reader_fail(in, FERRY_EARGS);
+    return in->error;
+}
+
+ferry_in *ferry_unpack(ferry_str packed) {
+    static _Thread_local ferry_in in;
+    in = reader_over(packed);
+    return &in;
+}
+
+char *reader_copy_string(ferry_in *in) {
+    ferry_str text = ferry_get_str(in);
+    return must_copy(text.ptr, text.len);
+}

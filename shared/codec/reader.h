@@ -1,0 +1,31 @@
+/* The bounded msgpack cursor behind ferry_in. */
+#pragma once
+
+#include <ferry.h>
+
+struct ferry_in {
+    const uint8_t *at, *end; /* equal after an error, so that reads need only one check */
+    int error;
+};
+
+static inline ferry_in reader_over(ferry_str packed) {
+    const uint8_t *at = (const uint8_t *)(packed.len ? packed.ptr : "");
+    return (ferry_in){at, at + packed.len, 0};
+}
+
+/* The bytes not yet read. */
+static inline ferry_str reader_rest(const ferry_in *in) {
+    return (ferry_str){(const char *)in->at, (size_t)(in->end - in->at)};
+}
+
+static inline bool reader_more(const ferry_in *in) {
+    return in->at != in->end;
+}
+
+static inline void reader_fail(ferry_in *in, int code) {
+    if (!in->error) in->error = code;
+    in->at = in->end;
+}
+
+/* Reads a string into memory that the caller frees. */
+char *reader_copy_string(ferry_in *in);

@@ -1,0 +1,40 @@
+/* Finds where msgpack values end, without allocating, and without rereading input that trickles. */
+#pragma once
+
+#include "shared/codec/token.h"
+
+typedef struct scan {
+    size_t offset;     /* bytes stepped over; past the input while a body is still arriving */
+    uint64_t owed;     /* values still to step over */
+    size_t containers; /* seen so far, which bounds the depth */
+} scan;
+
+enum { SCAN_MORE = 1, SCAN_DEEPEST = 1024 };
+
+/* Steps over the values owed. Returns 0 when they are whole, SCAN_MORE when `length` bytes are not
+ * enough, FERRY_EPROTOCOL, or FERRY_ETOOBIG as soon as they cannot fit in `limit` bytes. */
+static inline int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
+    size_t offset = s->offset;
+    uint64_t owed = s->owed;
+    while (owed && offset < length) {
+        if (bytes[offset] < 0x80) {
+            offset++;
+            owed--;
+            continue;
+        }
+        token t = token_read(bytes + offset, length - offset);
+        if (UNLIKELY(t.kind == FERRY_END)) return FERRY_EPROTOCOL;
+        if (UNLIKELY(!t.head)) break;
+        offset += t.head + token_body(t);
+        owed += token_children(t) - 1;
+        s->containers += t.kind == FERRY_ARRAY || t.kind == FERRY_MAP;
+        if (UNLIKELY(owed > limit)) return FERRY_ETOOBIG;
+    }
+    s->offset = offset;
+    s->owed = owed;
+    if (UNLIKELY(offset + owed > limit)) return FERRY_ETOOBIG; /* each value needs a byte */
+    return owed || offset > length ? SCAN_MORE : 0;
+}
+
+/* Whether scanned values nest more than `depth` containers, which is at most SCAN_DEEPEST. */
+bool scan_deeper_than(const uint8_t *bytes, size_t length, size_t depth);

@@ -1,0 +1,79 @@
+/* A server's configuration, checked and with every default filled in. Sizes are bytes, and times
+ * are milliseconds. */
+#pragma once
+
+#include "shared/base/problem.h"
+
+#include <sys/socket.h>
+
+/* What the top level sets for all listeners, and each listener may set for itself. */
+typedef struct limits {
+    uint64_t max_message;
+    uint64_t max_depth;
+    uint64_t max_calls;
+    uint64_t high_water, low_water;
+    uint64_t max_output;
+    uint64_t idle_timeout;  /* 0: the protocol's own default, which for most is none */
+    uint64_t close_timeout; /* how long a closing connection may go without progress */
+    uint64_t peer_timeout;  /* how long a dead TCP peer goes unnoticed */
+    uint64_t backlog;
+} limits;
+
+typedef struct listener_config {
+    char *url;
+    char *pipeline; /* the scheme, without its suffixes */
+    char *origin;   /* where the user said it: "ferry.yaml:7" or "--listen" */
+    struct sockaddr_storage address;
+    socklen_t address_length;
+    limits limits;
+} listener_config;
+
+/* One scalar under a module's `settings`. Nested keys and list indexes are joined with dots. */
+typedef struct module_setting {
+    char *key, *value, *origin;
+} module_setting;
+
+typedef struct module_config {
+    char *path; /* absolute */
+    char *name; /* the file's name without ".so" */
+    char *origin;
+    module_setting *settings;
+    size_t setting_count;
+} module_config;
+
+typedef enum dispatch_policy { DISPATCH_LEAST_CONNECTIONS, DISPATCH_ROUND_ROBIN } dispatch_policy;
+typedef enum when_full_policy { WHEN_FULL_REJECT, WHEN_FULL_WAIT } when_full_policy;
+
+typedef struct config {
+    char *file; /* the absolute path of the YAML file, or NULL */
+    module_config *modules;
+    size_t module_count;
+    listener_config *listeners;
+    size_t listener_count;
+    char *control;
+    uint64_t workers, task_workers;
+    uint64_t dispatch;  /* a dispatch_policy */
+    uint64_t log_level; /* a ferry_level */
+    uint64_t watch;
+    limits limits;
+
+    uint64_t max_connections;    /* for each worker; 0: what its descriptor limit allows */
+    uint64_t max_worker_buffers; /* input and output held by one worker */
+    uint64_t max_worker_memory;  /* 0: none */
+
+    uint64_t task_queue; /* tasks that one worker may have outstanding */
+    uint64_t when_full;  /* a when_full_policy */
+    uint64_t task_timeout;
+    uint64_t task_grace; /* how long a task may run past its deadline */
+
+    uint64_t stall_skip, stall_report, stall_timeout;
+    uint64_t start_timeout, stop_timeout, drain_timeout;
+} config;
+
+/* Every default, no module and no listener. Worker counts are 1. */
+config *config_new(void);
+void config_free(config *c);
+
+/* A configuration travels by the settings' names, so another build of ferry can read it. */
+int config_pack(const config *c, ferry_out *out);
+config *config_unpack(ferry_in *in, problem *p);

@@ -1,0 +1,547 @@
+/* The ferry module API. A module includes this header and links nothing.
+ *
+ * These rules hold for every function unless its comment says otherwise:
+ *
+ * - Zero is success, and a failure is a negative FERRY_E code.
+ * - Arguments are borrowed until the callback returns. Copy what you keep.
+ * - Readers, writers and registration remember their first error, so one check covers a sequence.
+ * - Call from the thread that runs your callbacks. Functions marked "Any thread" are the exception.
+ * - Times are milliseconds.
+ */
+#ifndef FERRY_H
+#define FERRY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* == Basics == */
+
+/* The ABI that this header describes. A server loads modules built for its own or an older one. */
+#define FERRY_ABI 1
+
+/* Borrowed bytes, with no terminator. */
+typedef struct ferry_str {
+    const char *ptr;
+    size_t len;
+} ferry_str;
+
+/* The bytes of a string literal. */
+#ifdef __cplusplus
+#define FERRY_STR(literal) (ferry_str{"" literal, sizeof(literal) - 1})
+#else
+#define FERRY_STR(literal) ((ferry_str){"" literal, sizeof(literal) - 1})
+#endif
+
+/* The bytes of a C string. Any thread. */
+ferry_str ferry_cstr(const char *text);
+
+/* Whether two strings hold the same bytes. Any thread. */
+bool ferry_str_equal(ferry_str a, ferry_str b);
+
+/* Failures. The word after each is its stable name, which leads the text of an RPC error. */
+enum {
+    FERRY_EFAILED = -1,    /* failed: the module's own failure */
+    FERRY_EARGS = -2,      /* args: a value is missing, extra, or of another type or range */
+    FERRY_EINVAL = -3,     /* invalid: the API was misused */
+    FERRY_ENOMEM = -4,     /* memory: out of memory */
+    FERRY_ETOOBIG = -5,    /* toobig: past a limit of size or nesting */
+    FERRY_EPROTOCOL = -6,  /* protocol: the peer's bytes make no sense */
+    FERRY_ECLOSED = -7,    /* closed: the connection is closed */
+    FERRY_EUNKNOWN = -8,   /* unknown: nothing has that name or key */
+    FERRY_ESTALE = -9,     /* stale: the future no longer exists */
+    FERRY_EDONE = -10,     /* done: the future already has its outcome */
+    FERRY_EROLE = -11,     /* role: not possible in this kind of worker, or at this moment */
+    FERRY_EBUSY = -12,     /* busy: a queue is full; the work never started */
+    FERRY_ETIMEOUT = -13,  /* timeout: the deadline passed; the work may have run */
+    FERRY_ECANCELLED = -14, /* cancelled: the work may have run */
+    FERRY_ELOST = -15,     /* lost: the worker died; the work may have run */
+    FERRY_EDEADLOCK = -16, /* deadlock: waiting could never end */
+    FERRY_EGONE = -17,     /* gone: the handle's connection or actor has ended */
+    FERRY_EFULL = -18,     /* full: the table has no room */
+    FERRY_ECONFLICT = -19, /* conflict: the name is taken, or the value has changed */
+    FERRY_EIO = -20,       /* io: a socket or the system failed */
+};
+
+/* The stable name of a code, such as "busy". Any thread. */
+const char *ferry_error_name(int code);
+
+/* A clock that only moves forward and is the same in every worker. It ticks once a loop turn. */
+uint64_t ferry_now(void);
+
+/* How much a log line matters. */
+typedef enum ferry_level { FERRY_DEBUG, FERRY_INFO, FERRY_WARN, FERRY_ERROR } ferry_level;
+
+/* Writes one line to the server's log. Control characters are escaped. Any thread. */
+void ferry_log_str(ferry_level level, ferry_str text);
+
+/* The same, formatted as by printf. Any thread. */
+void ferry_log(ferry_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* == Reading values == */
+
+/* A cursor over a sequence of msgpack values. After an error every read yields zero or empty.
+ * Readers work on any thread. */
+typedef struct ferry_in ferry_in;
+
+/* What a reader stands before. */
+typedef enum ferry_kind {
+    FERRY_END, /* no value is left, or the reader has failed */
+    FERRY_NIL,
+    FERRY_BOOL,
+    FERRY_INT,
+    FERRY_FLOAT,
+    FERRY_STRING,
+    FERRY_BINARY,
+    FERRY_ARRAY,
+    FERRY_MAP,
+    FERRY_EXT,
+} ferry_kind;
+
+/* The kind of the next value, which stays unread. */
+ferry_kind ferry_peek(const ferry_in *in);
+
+/* Each reads the next value, or records FERRY_EARGS if its type or range is another. */
+void ferry_get_nil(ferry_in *in);
+bool ferry_get_bool(ferry_in *in);
+int32_t ferry_get_i32(ferry_in *in);
+int64_t ferry_get_i64(ferry_in *in);
+uint32_t ferry_get_u32(ferry_in *in);
+uint64_t ferry_get_u64(ferry_in *in);
+
+/* Reads a float or an integer. */
+double ferry_get_double(ferry_in *in);
+
+/* Reads a string or a binary. The bytes are not checked to be UTF-8. */
+ferry_str ferry_get_str(ferry_in *in);
+
+/* Reads an extension value and its type. */
+ferry_str ferry_get_ext(ferry_in *in, int8_t *type);
+
+/* Each enters a container and returns how many elements, or pairs, follow. */
+uint32_t ferry_get_array(ferry_in *in);
+uint32_t ferry_get_map(ferry_in *in);
+
+/* Steps over one whole value of any kind, and returns its packed bytes. */
+ferry_str ferry_get_packed(ferry_in *in);
+
+/* The reader's first error so far. */
+int ferry_in_error(const ferry_in *in);
+
+/* The reader's first error, or FERRY_EARGS if values are left unread. */
+int ferry_end(ferry_in *in);
+
+/* A reader over packed bytes, valid until this thread's next ferry_unpack. */
+ferry_in *ferry_unpack(ferry_str packed);
+
+/* == Writing values == */
+
+/* A growing sequence of msgpack values. Each function returns the writer's first error. A function
+ * that takes a const writer copies it, fails with its error, and reads NULL as empty. Writers work
+ * on any thread. */
+typedef struct ferry_out ferry_out;
+
+/* Each appends one value. */
+int ferry_put_nil(ferry_out *out);
+int ferry_put_bool(ferry_out *out, bool value);
+int ferry_put_int(ferry_out *out, int64_t value);
+int ferry_put_uint(ferry_out *out, uint64_t value);
+int ferry_put_double(ferry_out *out, double value);
+int ferry_put_str(ferry_out *out, ferry_str text);
+int ferry_put_bin(ferry_out *out, ferry_str bytes);
+int ferry_put_ext(ferry_out *out, int8_t type, ferry_str bytes);
+
+/* Each opens a container, which the next `count` values, or pairs of values, fill. */
+int ferry_put_array(ferry_out *out, uint32_t count);
+int ferry_put_map(ferry_out *out, uint32_t count);
+
+/* Appends the next value of a reader, unchanged. */
+int ferry_copy(ferry_out *out, ferry_in *in);
+
+/* Appends plain bytes, for a writer that holds a body or a wire format rather than values. */
+int ferry_append(ferry_out *out, ferry_str bytes);
+
+/* What has been written, valid until the next write. */
+ferry_str ferry_out_bytes(const ferry_out *out);
+
+/* An empty writer for arguments and results, valid until this thread's next ferry_pack. */
+ferry_out *ferry_pack(void);
+
+/* == Modules == */
+
+/* A module while it registers. Registration is possible only inside FERRY_MODULE. */
+typedef struct ferry_module ferry_module;
+
+/* The two symbols that a module exports. The function runs once in every worker and in
+ * `ferry check`, and must register the same things each time. */
+extern const uint32_t ferry_module_abi;
+int ferry_module_init(ferry_module *m);
+
+/* Defines both symbols; the function's body follows. */
+#define FERRY_MODULE(m)                                                                            \
+    const uint32_t ferry_module_abi = FERRY_ABI;                                                   \
+    int ferry_module_init(ferry_module *m) /* NOLINT(bugprone-macro-parentheses) */
+
+/* Fails the module's registration or start with a reason for the operator. */
+int ferry_module_fail(ferry_module *m, const char *reason);
+
+/* A value under the module's `settings` in the configuration, or `fallback` if it has none. Nested
+ * keys are joined with dots ("db.host", "topics.0"). Text lasts as long as the worker. A value of
+ * the wrong form fails the registration, naming its file and line. */
+const char *ferry_setting(ferry_module *m, const char *key, const char *fallback);
+int64_t ferry_setting_int(ferry_module *m, const char *key, int64_t fallback);
+bool ferry_setting_bool(ferry_module *m, const char *key, bool fallback);
+
+/* The kinds of process that run module code. */
+typedef enum ferry_role {
+    FERRY_IO_WORKER = 1, /* serves connections, and must never block */
+    FERRY_TASK_WORKER,   /* runs tasks, and may block */
+} ferry_role;
+
+/* The role of this worker; 0 in `ferry check`. */
+ferry_role ferry_worker_role(void);
+
+/* The generation that this worker belongs to: 1 at first, and more after each reload. */
+uint32_t ferry_generation(void);
+
+/* `start` runs in each worker before it serves, in the order registered; its failure fails the
+ * server's start or reload. `stop` runs in the reverse order when the worker has finished. */
+int ferry_on_start(ferry_module *m, int (*start)(ferry_role role, void *arg), void *arg);
+int ferry_on_stop(ferry_module *m, void (*stop)(ferry_role role, void *arg), void *arg);
+
+/* == Handlers and pipelines == */
+
+/* One handler's place in one connection's pipeline. It is valid from `open` until `close` returns,
+ * and inside any listener added by one of that connection's callbacks. */
+typedef struct ferry_ctx ferry_ctx;
+
+/* What travels between handlers: bytes, or a typed pointer. */
+typedef struct ferry_msg ferry_msg;
+
+/* For state that has no `save`. */
+enum {
+    FERRY_STATE_STAYS = 1,   /* it cannot move: its connections stay on the old code */
+    FERRY_STATE_SCRATCH = 2, /* it need not move: it is zero again after a reload */
+};
+
+/* A handler's state for each connection, and how it travels at a reload. */
+typedef struct ferry_state_spec {
+    size_t size;
+    uint32_t version;     /* the newest format that save and restore know, from 1 */
+    uint32_t min_version; /* the oldest; 0 means only `version` */
+    int (*save)(const void *state, ferry_out *out, uint32_t version);
+    int (*restore)(void *state, ferry_in *in, uint32_t version); /* gets zeroed state */
+    void (*release)(void *state); /* frees what the state owns, after a close or a move */
+    uint64_t flags;
+    void *reserved[4];
+} ferry_state_spec;
+
+/* A handler. Every hook is optional, and an omitted one passes the event on. A hook that returns
+ * a failure raises it as an error at that handler. */
+typedef struct ferry_hooks {
+    ferry_state_spec state;
+    void *arg;       /* for ferry_handler_arg */
+    const char *was; /* the handler's name in the previous release, if it was renamed */
+
+    /* The handler has joined a connection. A move does not call it. */
+    int (*open)(ferry_ctx *ctx);
+    /* Gets all bytes not yet used. Returns how many it used, or 0 to wait for more. */
+    ptrdiff_t (*decode)(ferry_ctx *ctx, ferry_str in);
+    /* Gets inbound messages; with `decode`, only the typed ones. */
+    int (*read)(ferry_ctx *ctx, ferry_msg *msg);
+    /* Gets outbound messages from later handlers. Its failure goes back to the writer. */
+    int (*write)(ferry_ctx *ctx, ferry_msg *msg);
+    /* Unsent output has passed the high water mark, or fallen to the low one. */
+    int (*writable)(ferry_ctx *ctx, bool writable);
+    /* One of this handler's timers is due. */
+    int (*timer)(ferry_ctx *ctx, uint32_t tag);
+    /* Gets errors raised here or earlier. 0 ends the matter; a failure passes it on. An error that
+     * passes the last handler is logged, and closes the connection. */
+    int (*error)(ferry_ctx *ctx, int code, const char *cause);
+    /* The peer has finished sending. With this hook, closing is left to the handler. */
+    int (*eof)(ferry_ctx *ctx);
+    /* The worker is stopping. With this hook, closing is left to the handler until the deadline. */
+    int (*stop)(ferry_ctx *ctx);
+    /* The connection has arrived from another worker, and is live again. */
+    int (*moved)(ferry_ctx *ctx);
+    /* The connection is closing, or the handler was removed. A move does not call it. */
+    void (*close)(ferry_ctx *ctx);
+} ferry_hooks;
+
+/* Registers a handler. `size` is sizeof(ferry_hooks). */
+int ferry_handler(ferry_module *m, const char *name, const ferry_hooks *hooks, size_t size);
+
+/* The same with the hooks in place: FERRY_HANDLER(m, "echo", .read = echo). */
+#define FERRY_HANDLER(m, name, ...)                                                                \
+    ferry_handler(m, name, &(const ferry_hooks){__VA_ARGS__}, sizeof(ferry_hooks))
+
+/* Registers a pipeline, which a listen URL names as its scheme. `handlers` are names with spaces
+ * between them, from the socket inward; they may come from any module. */
+int ferry_pipeline(ferry_module *m, const char *name, const char *handlers);
+
+/* This handler's state for this connection, zeroed at first. NULL if it declares none. */
+void *ferry_state(ferry_ctx *ctx);
+
+/* The `arg` of this handler's hooks. */
+void *ferry_handler_arg(const ferry_ctx *ctx);
+
+/* Inside `decode`: how many of the bytes it has already seen and waited on. A decoder that
+ * resumes its search there takes linear time on input that trickles in. */
+size_t ferry_decode_seen(const ferry_ctx *ctx);
+
+/* A message's bytes; empty if it is typed. */
+ferry_str ferry_msg_bytes(const ferry_msg *msg);
+
+/* A message's object if it has that type, or else NULL. */
+void *ferry_msg_as(const ferry_msg *msg, const char *type);
+
+/* Each hands a message inward, to the next handler. */
+int ferry_fire_bytes(ferry_ctx *ctx, ferry_str bytes);
+int ferry_fire_object(ferry_ctx *ctx, const char *type, void *object);
+int ferry_fire_msg(ferry_ctx *ctx, ferry_msg *msg);
+
+/* Raises an error at this handler, and returns `code`. */
+int ferry_fire_error(ferry_ctx *ctx, int code, const char *cause);
+
+/* Each hands a message outward, through the earlier handlers to the socket. Output is sent at the
+ * end of the loop's turn. */
+int ferry_write(ferry_ctx *ctx, ferry_str bytes);
+int ferry_write_object(ferry_ctx *ctx, const char *type, void *object);
+int ferry_write_msg(ferry_ctx *ctx, ferry_msg *msg);
+
+/* The first handler of that name in this connection's pipeline, or NULL. */
+ferry_ctx *ferry_find(ferry_ctx *ctx, const char *handler);
+
+/* Each adds a registered handler to this connection and calls its `open`. NULL if there is no such
+ * handler, or the connection is closed. */
+ferry_ctx *ferry_add_before(ferry_ctx *ctx, const char *handler);
+ferry_ctx *ferry_add_after(ferry_ctx *ctx, const char *handler);
+ferry_ctx *ferry_add_last(ferry_ctx *ctx, const char *handler);
+
+/* Each takes this handler out and calls its `close`. Bytes that it has not decoded go to the
+ * handler that follows or replaces it. */
+int ferry_remove(ferry_ctx *ctx);
+ferry_ctx *ferry_replace(ferry_ctx *ctx, const char *handler);
+
+/* Starts, or starts anew, this handler's timer of that tag. A `period` of 0 fires once; any other
+ * repeats at a fixed rate, skipping ticks that were missed. Timers move with the connection. */
+int ferry_timer_start(ferry_ctx *ctx, uint32_t tag, uint64_t delay, uint64_t period);
+
+/* Stops that timer if it is running. */
+void ferry_timer_stop(ferry_ctx *ctx, uint32_t tag);
+
+/* == Connections == */
+
+/* Whether the connection still takes writes. */
+bool ferry_is_open(const ferry_ctx *ctx);
+
+/* Whether it is open and its unsent output is under the high water mark. */
+bool ferry_is_writable(const ferry_ctx *ctx);
+
+/* Stop and restart the flow of input to the decoders. The pause moves with the connection. */
+void ferry_pause(ferry_ctx *ctx);
+void ferry_resume(ferry_ctx *ctx);
+
+/* Closes the connection after this long with nothing received or sent; 0 means never. */
+void ferry_set_idle_timeout(ferry_ctx *ctx, uint32_t timeout);
+
+/* The listener's `max_message`. */
+size_t ferry_max_message(const ferry_ctx *ctx);
+
+/* The peer's address, such as "192.0.2.1", "2001:db8::1" or "unix", valid until the next call. */
+const char *ferry_peer_address(const ferry_ctx *ctx);
+
+/* The peer's port; 0 on a Unix socket. */
+uint16_t ferry_peer_port(const ferry_ctx *ctx);
+
+/* Takes no more input, and closes once everything written in this turn or before is delivered. */
+void ferry_close(ferry_ctx *ctx);
+
+/* The same, after waiting for the connection's calls and futures. */
+void ferry_finish(ferry_ctx *ctx);
+
+/* Closes at once, and drops unsent output. */
+void ferry_abort(ferry_ctx *ctx);
+
+/* Ends the output once it is delivered, and goes on reading. */
+void ferry_shutdown(ferry_ctx *ctx);
+
+/* == Framing == */
+
+/* Each registers a handler that cuts input into frames and fires them one by one. Output passes
+ * through unchanged unless the function says otherwise. The handler "lines" is always there: it
+ * fires lines without their "\n" or "\r\n". */
+int ferry_framing_delimiter(ferry_module *m, const char *name, ferry_str delimiter);
+int ferry_framing_fixed(ferry_module *m, const char *name, size_t length);
+
+/* Where a frame's length stands, and what it counts. */
+typedef struct ferry_length_field {
+    uint32_t offset;    /* bytes before the field */
+    uint32_t width;     /* bytes in the field, 1 to 8 */
+    int32_t adjustment; /* added to its value to give the bytes after the field */
+    uint32_t strip;     /* bytes dropped from the front of each frame that is fired */
+    bool little_endian;
+    bool prepend; /* makes each write a frame by putting the field before it; needs offset 0 */
+} ferry_length_field;
+
+/* Registers a handler for frames that state their length. `size` is sizeof(ferry_length_field). */
+int ferry_framing_length(ferry_module *m, const char *name, const ferry_length_field *field,
+                         size_t size);
+
+/* == Futures and promises == */
+
+/* An outcome that is still to come: a value, or a failure with a cause. A future is a number, so a
+ * stale one is an error and never a crash. The host frees it once it is done and its listeners have
+ * run; in a task, not before the task returns or has waited for it. A future made or listened to in
+ * a connection's callback keeps that connection from moving until then. */
+typedef uint64_t ferry_future;
+
+/* Runs exactly once, on this worker's loop, in the order added, and never inside ferry_listen. */
+typedef void ferry_listener(ferry_future future, void *arg);
+
+/* Add and remove a listener. */
+int ferry_listen(ferry_future future, ferry_listener *listener, void *arg);
+int ferry_unlisten(ferry_future future, ferry_listener *listener, void *arg);
+
+/* ferry_status's answer for a future with no outcome yet. */
+#define FERRY_PENDING 1
+
+/* FERRY_PENDING, 0 for success, or the failure's code. */
+int ferry_status(ferry_future future);
+
+/* A reader over the value, valid until the next ferry_result. A failure is the reader's error. */
+ferry_in *ferry_result(ferry_future future);
+
+/* The failure's cause, or "" if there is none. */
+const char *ferry_cause(ferry_future future);
+
+/* Keep a future from being freed, and let it go again. */
+int ferry_keep(ferry_future future);
+int ferry_release(ferry_future future);
+
+/* A future whose outcome the module gives. */
+ferry_future ferry_promise(void);
+
+/* Each gives the outcome: at most one value, or a failure. The first outcome wins; a later one is
+ * logged as a bug and returns FERRY_EDONE. Any thread: from another thread the outcome is queued
+ * for the loop, where a late one is dropped quietly. */
+int ferry_succeed(ferry_future promise, const ferry_out *value);
+int ferry_reject(ferry_future promise, int code, const char *cause);
+
+/* The same, where losing the race is expected. They return whether this outcome won. */
+bool ferry_try_succeed(ferry_future promise, const ferry_out *value);
+bool ferry_try_reject(ferry_future promise, int code, const char *cause);
+
+/* Fails a pending future with FERRY_ECANCELLED, and withdraws the work behind it if it can.
+ * Returns whether it did. */
+bool ferry_cancel(ferry_future future);
+
+/* Makes ferry_cancel refuse from now on. Returns false if the future is cancelled or stale. */
+bool ferry_uncancellable(ferry_future future);
+
+/* Fails the future with FERRY_ETIMEOUT if it is pending after that long. Returns the future. */
+ferry_future ferry_timeout(ferry_future future, uint64_t timeout);
+
+/* When `future` succeeds, calls `step`, and follows the future that it returns; 0 keeps the value.
+ * A failure skips the step. */
+ferry_future ferry_then(ferry_future future, ferry_future (*step)(ferry_future done, void *arg),
+                        void *arg);
+
+/* Succeeds with an array of all the values, or fails with the first failure. */
+ferry_future ferry_all(const ferry_future *futures, size_t count);
+
+/* Takes the first outcome among the futures. */
+ferry_future ferry_first(const ferry_future *futures, size_t count);
+
+/* Succeeds after that long. */
+ferry_future ferry_sleep(uint64_t delay);
+
+/* Calls `run` on this loop after that long, or with 0 as soon as the current callback is over.
+ * Cancelling the future prevents the call. */
+ferry_future ferry_schedule(uint64_t delay, void (*run)(void *arg), void *arg);
+
+/* Succeeds when the kernel has everything written so far. */
+ferry_future ferry_flushed(ferry_ctx *ctx);
+
+/* Succeeds when the socket is closed. The `close` hook tells the same without preventing a move. */
+ferry_future ferry_closed(ferry_ctx *ctx);
+
+/* Blocks a task until the future is done, and returns its status. The future can be read until the
+ * next wait. FERRY_ETIMEOUT at the task's own deadline; FERRY_EDEADLOCK on an I/O loop. */
+int ferry_wait(ferry_future future);
+
+/* == Calls == */
+
+/* One run of a method, route or task. The host sends exactly one reply for it. */
+typedef struct ferry_call ferry_call;
+
+/* Returns 0 to reply with what it wrote (nil if nothing), or a code to reply with a failure. */
+typedef int ferry_fn(ferry_call *call);
+
+/* The arguments, one value after another. */
+ferry_in *ferry_args(ferry_call *call);
+
+/* Takes the reply. */
+ferry_out *ferry_reply(ferry_call *call);
+
+/* The `arg` given at registration or to ferry_await. */
+void *ferry_arg(const ferry_call *call);
+
+/* Gives the failure a cause, and returns `code`: return ferry_fail(call, FERRY_EFAILED, "why"). */
+int ferry_fail(ferry_call *call, int code, const char *cause);
+
+/* The connection that the call came on. NULL in a task worker; every function that takes a
+ * ferry_ctx treats NULL as a closed connection. */
+ferry_ctx *ferry_call_ctx(const ferry_call *call);
+
+/* The state of the named handler on the call's connection; the handler is added last if it is not
+ * there yet. NULL in a task worker, or if there is no such handler. */
+void *ferry_call_state(ferry_call *call, const char *handler);
+
+/* Suspends the call; return its result at once. When the future is done, `next` continues the call
+ * with the future's value as its arguments, or the future's failure as their error. With no `next`
+ * the future's outcome is the reply. */
+int ferry_await(ferry_call *call, ferry_future future, ferry_fn *next, void *arg);
+
+/* Suspends the call, and returns a promise whose outcome is the reply. Then return 0. */
+ferry_future ferry_defer(ferry_call *call);
+
+/* In a task: whether it has been cancelled or is past its deadline, so that it may as well stop. */
+bool ferry_cancelled(const ferry_call *call);
+
+/* == Tasks == */
+
+/* Registers a task. */
+int ferry_task(ferry_module *m, const char *name, ferry_fn *fn, void *arg);
+
+/* Runs a task in a task worker. The future ends in exactly one outcome: the task's value or own
+ * failure, FERRY_EBUSY, FERRY_ETIMEOUT, FERRY_ECANCELLED or FERRY_ELOST. No task is run twice. */
+ferry_future ferry_submit(const char *task, const ferry_out *args);
+
+/* The same with a deadline of its own in place of `task_timeout`. */
+ferry_future ferry_submit_within(const char *task, const ferry_out *args, uint64_t timeout);
+
+/* Runs a task with nobody waiting. A later failure is logged and counted. */
+int ferry_post(const char *task, const ferry_out *args);
+
+/* == MessagePack-RPC == */
+
+/* Registers a method, which serves requests and notifications on the I/O loop. */
+int ferry_method(ferry_module *m, const char *name, ferry_fn *fn, void *arg);
+
+/* The same, run in a task worker. */
+int ferry_blocking_method(ferry_module *m, const char *name, ferry_fn *fn, void *arg);
+
+/* Sends the notification [2, method, [args...]] on an RPC connection. */
+int ferry_notify(ferry_ctx *ctx, const char *method, const ferry_out *args);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,38 @@
+/* What the processes of a server say to each other. A message is its type, then the msgpack values
+ * and the descriptors that are listed here. */
+#pragma once
+
+typedef enum message_type {
+    /* A command to the master, on the control socket. Each gets one MESSAGE_ANSWER. */
+    MESSAGE_STATUS = 1, /* the answer's text is JSON */
+    MESSAGE_STOP,       /* answered as the master exits */
+    MESSAGE_RELOAD,     /* force */
+    MESSAGE_ROLLBACK,   /* force */
+    MESSAGE_UPGRADE,    /* force */
+    MESSAGE_ANSWER,     /* succeeded, text */
+
+    /* A worker's life. */
+    MESSAGE_HELLO = 16, /* to it: see launch.h */
+    MESSAGE_READY,      /* from it: its catalog */
+    MESSAGE_FAILED,     /* from it: why it cannot start */
+    MESSAGE_FINISH,     /* to it: deadline. It finishes its work, closes connections and exits. */
+
+    /* Moving connections. docs/architecture.md tells the protocol. */
+    MESSAGE_COMPARE = 32, /* to an old worker: the new catalog */
+    MESSAGE_COMPARED,     /* from it: connections that could not move, the reason */
+    MESSAGE_RETIRE,       /* to it: the new catalog, force, deadline, number of receivers */
+    MESSAGE_STAY,         /* to it: stop moving, and serve on */
+    MESSAGE_OFFER,        /* from it: bus position, [handle...], [saved...]; the sockets */
+    MESSAGE_RESTORE,      /* to a receiver: batch, then the offer; the sockets, unless a trial */
+    MESSAGE_RESTORED,     /* from it: batch, verdict, reason */
+    MESSAGE_COMMIT,       /* to both: batch, verdict, reason */
+    MESSAGE_ARRIVED,      /* from the receiver: batch; its connections are live */
+    MESSAGE_OFFERED,      /* from an old worker: deferred, staying, the reason; all were tried */
+} message_type;
+
+/* How a batch of moving connections ends. */
+typedef enum verdict {
+    VERDICT_TAKEN,   /* the receiver owns them */
+    VERDICT_RETRY,   /* the sender keeps them, through no fault of theirs */
+    VERDICT_REFUSED, /* the sender keeps them, and one of them cannot be restored */
+} verdict;

@@ -72,7 +72,22 @@ typedef struct config {
 
 /* Every default, no module and no listener. Worker counts are 1. */
 config *config_new(void);
-void config_free(config *c);
+void config_free(config *c); /* NULL is harmless */
+
+/* Each appends an entry, valid until the next, whose strings the configuration will free. It is
+ * zeroed, except that a listener starts with the top level's limits. */
+module_config *config_add_module(config *c);
+module_setting *config_add_module_setting(module_config *m);
+listener_config *config_add_listener(config *c);
+
+/* For a listener that is in no configuration. */
+void listener_config_fini(listener_config *l);
+
+/* The control socket's path when none is given, which the caller frees. */
+char *config_default_control(void);
+
+/* Fails if `next` changes a setting that only a restart can change. */
+int config_check_reload(const config *running, const config *next, problem *p);
 
 /* A configuration travels by the settings' names, so another build of ferry can read it. */
 int config_pack(const config *c, ferry_out *out);

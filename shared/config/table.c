@@ -1,0 +1,92 @@
+/* Every setting: its name, type, bounds, default and description. */
+#include "shared/base/must.h"
+#include "shared/base/text.h"
+#include "shared/config/setting.h"
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+#define SECOND UINT64_C(1000)
+#define DAY (86400 * SECOND)
+
+#define SERVER(field, kind) .name = #field, .offset = offsetof(config, field), .type = (kind)
+#define LISTENER(field, kind)                                                                      \
+    .name = #field, .offset = offsetof(config, limits.field), .type = (kind), .per_listener = true
+#define WITHIN(low, high) .least = (low), .most = (high)
+#define ONE_OF(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+
+const setting settings[] = {
+    {SERVER(workers, SETTING_COUNT), WITHIN(1, 256), .initial = "1", .flag = "--workers",
+     .automatic = "one for each CPU", .section = "Server",
+     .description = "I/O workers, each with one event loop"},
+    {SERVER(task_workers, SETTING_COUNT), WITHIN(0, 256), .initial = "1", .flag = "--task-workers",
+     .automatic = "one for each CPU, at least 2", .description = "Workers for code that may block"},
+    {SERVER(control, SETTING_PATH), .flag = "--control", .needs_restart = true,
+     .automatic = "private to the user", .description = "The socket that takes commands"},
+    {SERVER(watch, SETTING_BOOL), .initial = "false", .flag = "--watch", .needs_restart = true,
+     .description = "Reload when a module or the configuration file changes"},
+    {SERVER(log_level, SETTING_ENUM), ONE_OF("debug", "info", "warn", "error"), .initial = "info",
+     .flag = "--log-level", .description = "The least important lines to log"},
+    {SERVER(dispatch, SETTING_ENUM), ONE_OF("least-connections", "round-robin"),
+     .initial = "least-connections", .description = "How a new connection's worker is chosen"},
+
+    {LISTENER(max_message, SETTING_SIZE), WITHIN(1, 512 * MIB), .initial = "16MiB",
+     .section = "Connections", .description = "The largest payload of one message"},
+    {LISTENER(max_depth, SETTING_COUNT), WITHIN(1, 1000), .initial = "64",
+     .description = "How deep arrays and maps may nest in a message"},
+    {LISTENER(max_calls, SETTING_COUNT), WITHIN(1, MIB), .initial = "1024",
+     .description = "Calls in flight on a connection before its reading pauses"},
+    {LISTENER(high_water, SETTING_SIZE), WITHIN(1, GIB), .initial = "256KiB",
+     .description = "Unsent output above which a connection's reading pauses"},
+    {LISTENER(low_water, SETTING_SIZE), WITHIN(0, GIB), .initial = "64KiB",
+     .description = "Unsent output at which reading resumes"},
+    {LISTENER(max_output, SETTING_SIZE), WITHIN(1, GIB), .initial = "64MiB",
+     .description = "Unsent output above which a connection is closed"},
+    {LISTENER(idle_timeout, SETTING_DURATION), WITHIN(1, 30 * DAY), .initial = "0",
+     .zero = "the protocol's own limit, if it has one",
+     .description = "How long a connection may go without traffic"},
+    {LISTENER(close_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "30s",
+     .description = "How long a closing connection may go without progress"},
+    {LISTENER(peer_timeout, SETTING_DURATION), WITHIN(SECOND, DAY), .initial = "2m", .zero = "off",
+     .description = "How long a dead TCP peer goes unnoticed"},
+    {LISTENER(backlog, SETTING_COUNT), WITHIN(1, MIB), .initial = "4096",
+     .description = "Connections that wait to be accepted, up to net.core.somaxconn"},
+
+    {SERVER(max_connections, SETTING_COUNT), WITHIN(1, 16 * MIB), .initial = "0",
+     .zero = "what the descriptor limit allows", .section = "Workers",
+     .description = "Connections in one I/O worker"},
+    {SERVER(max_worker_buffers, SETTING_SIZE), WITHIN(64 * KIB, 1024 * GIB), .initial = "1GiB",
+     .description = "Input and output held by one I/O worker"},
+    {SERVER(max_worker_memory, SETTING_SIZE), WITHIN(MIB, 1024 * GIB), .initial = "0",
+     .zero = "no limit", .description = "Resident memory above which a worker is renewed"},
+    {SERVER(stall_skip, SETTING_DURATION), WITHIN(1, DAY), .initial = "100ms",
+     .description = "How long a loop may stall before it gets no new connections"},
+    {SERVER(stall_report, SETTING_DURATION), WITHIN(1, DAY), .initial = "1s",
+     .description = "How long a loop may stall before its backtrace is logged"},
+    {SERVER(stall_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "30s",
+     .description = "How long a loop may stall before its worker is replaced"},
+    {SERVER(start_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "1m",
+     .description = "How long a worker may take to start"},
+    {SERVER(stop_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "35s",
+     .description = "How long a graceful stop may take"},
+    {SERVER(drain_timeout, SETTING_DURATION), WITHIN(1, 30 * DAY), .initial = "1m",
+     .description = "How long a connection that cannot move stays on the old code"},
+
+    {SERVER(task_queue, SETTING_COUNT), WITHIN(16, MIB), .initial = "8192", .section = "Tasks",
+     .description = "Tasks that one worker may have outstanding"},
+    {SERVER(when_full, SETTING_ENUM), ONE_OF("reject", "wait"), .initial = "reject",
+     .description = "Whether a task that finds the queue full fails at once or waits for room"},
+    {SERVER(task_timeout, SETTING_DURATION), WITHIN(1, 30 * DAY), .initial = "30s",
+     .description = "A task's deadline"},
+    {SERVER(task_grace, SETTING_DURATION), WITHIN(1, DAY), .initial = "5s",
+     .description = "How long a task may run past its deadline before its worker is replaced"},
+};
+
+const size_t setting_count = COUNT_OF(settings);
+_Static_assert(COUNT_OF(settings) <= SETTINGS_MOST, "SETTINGS_MOST is too small");
+
+const setting *setting_find(ferry_str name) {
+    for (size_t i = 0; i < setting_count; i++)
+        if (text_equal(name, text_from(settings[i].name))) return &settings[i];
+    return NULL;
+}

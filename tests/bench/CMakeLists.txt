@@ -1,0 +1,14 @@
+# The programs that scripts/bench drives, in the build's bench/ folder.
+pkg_check_modules(ssl REQUIRED IMPORTED_TARGET openssl)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
+add_executable(load load.c client.c script.c)
+target_include_directories(load PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(load PRIVATE PkgConfig::ssl)
+target_compile_options(load PRIVATE -O3) # vectorises the comparison of replies
+
+add_executable(floor floor.c script.c)
+target_include_directories(floor PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(floor PRIVATE PkgConfig::uv)
+
+ferry_module(bench bench module.c)

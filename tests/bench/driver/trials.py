@@ -1,0 +1,201 @@
+"""The ways to measure. A trial sets a server up, then yields one sample for each round."""
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import Enum
+from functools import cache
+from typing import Callable, Generator, Iterator
+
+from . import workloads
+from .load import Load, Run
+from .process import Process
+from .rig import Rig
+from .script import Workload
+from .servers import ferry_command, ferry_status, serve, split_cpus
+
+
+class Measure(Enum):
+    """Less is better in all but BUSY."""
+    CPU = "CPU, µs"
+    BUSY = "server busy, %"
+    TIME = "time, µs"
+    P50 = "p50, µs"
+    P99 = "p99, µs"
+    P999 = "p99.9, µs"
+    LONGEST = "longest wait, ms"
+    RELOAD = "reload, ms"
+    BYTES = "memory each, B"
+    MEMORY = "memory, MiB"
+    READY = "first reply, ms"
+    IDLE = "CPU at rest, %"
+    MEMORY_GROWTH = "memory growth, %"
+    DESCRIPTOR_GROWTH = "more descriptors"
+    PROCESS_GROWTH = "more processes"
+
+
+Sample = dict[Measure, float]
+Samples = Generator[Sample, None, None]
+Trial = Callable[[Rig, str, Workload], Samples]
+
+SHORT_CALLS_A_SECOND = 5000
+SETTLE_SECONDS = 10
+
+
+@contextmanager
+def warmed(rig: Rig, name: str, workload: Workload) -> Iterator[Load]:
+    with serve(rig, name, workload) as server, Load(rig, server, workload) as load:
+        if workload.two_cpus:
+            load.run(0)
+            split_cpus(rig, name, server)
+        load.warm()
+        yield load
+
+
+def cost(load: Load, workload: Workload, seconds: float) -> Sample:
+    """Late compiling is left out: a server that had run for days would have finished it."""
+    server = load.server
+    before, compiler_before = server.cpu_ns(), server.compiler_ns()
+    run = load.run(seconds)
+    cpu_ns = server.cpu_ns_since(before) - (server.compiler_ns() - compiler_before)
+    operations = run.batches * workload.operations
+    return {Measure.CPU: cpu_ns / operations / 1000, Measure.BUSY: 100 * cpu_ns / run.elapsed_ns,
+            Measure.TIME: run.elapsed_ns / operations / 1000}
+
+
+def waits(run: Run) -> Sample:
+    return {Measure.P50: run.p50_us, Measure.P99: run.p99_us, Measure.P999: run.p999_us,
+            Measure.LONGEST: run.longest_us / 1000}
+
+
+def flat_out(rig: Rig, name: str, workload: Workload) -> Samples:
+    with warmed(rig, name, workload) as load:
+        while True:
+            yield cost(load, workload, rig.seconds)
+
+
+def first_batch(rig: Rig, name: str, workload: Workload) -> Samples:
+    """One batch on a new server, for work that leaves something behind."""
+    while True:
+        with serve(rig, name, workload) as server, Load(rig, server, workload) as load:
+            before = server.memory()
+            sample = cost(load, workload, 0)
+            sample[Measure.BYTES] = (server.memory() - before) / workload.operations
+        yield sample
+
+
+def short_calls(rig: Rig, name: str, workload: Workload) -> Samples:
+    with warmed(rig, name, workload) as load:
+        while True:
+            yield waits(load.run(rig.seconds, SHORT_CALLS_A_SECOND))
+
+
+def short_calls_beside_tasks(rig: Rig, name: str, workload: Workload) -> Samples:
+    """The task worker sleeps in a task for the whole of each round."""
+    sleep_ms = round(rig.seconds * 1000) + 100
+    nap = replace(workload, batch=workloads.call(0, "work", [sleep_ms], sleep_ms), connections=1,
+                  two_cpus=True)
+    with warmed(rig, name, workload) as load, Load(rig, load.server, nap) as sleeper:
+        while True:
+            sleeper.start(0)
+            run = load.run(rig.seconds, SHORT_CALLS_A_SECOND)
+            sleeper.finish()
+            yield waits(run)
+
+
+@cache
+def half_of_netty(rig: Rig, workload: Workload) -> float:
+    with warmed(rig, "Netty", workload) as load:
+        run = load.run(rig.seconds)
+    return run.batches / run.elapsed_ns * 1e9 / 2
+
+
+def half_load(rig: Rig, name: str, workload: Workload) -> Samples:
+    rate = half_of_netty(rig, workload)
+    with warmed(rig, name, workload) as load:
+        load.run(rig.seconds, rate)
+        while True:
+            yield waits(load.run(rig.seconds, rate))
+
+
+def settle(rig: Rig, server: Process) -> None:
+    """Waits until the older generations are gone, so that every connection has moved or closed."""
+    deadline = time.monotonic() + SETTLE_SECONDS
+    while time.monotonic() < deadline:
+        status = ferry_status(rig, server)
+        if all(worker["generation"] == status["generation"] for worker in status["workers"]):
+            return
+        time.sleep(0.01)
+    raise server.failure("an old worker is still running after the reload")
+
+
+def reload_under(rig: Rig, load: Load, rate: float) -> Sample:
+    """Reloads once. The load runs from before the command until after it."""
+    seconds = rig.seconds
+    while True:
+        load.start(seconds, rate)
+        started = time.monotonic()
+        ferry_command(rig, load.server, "reload")
+        took = time.monotonic() - started
+        run = load.finish()
+        settle(rig, load.server)
+        if took < seconds:
+            return {Measure.RELOAD: took * 1000, **waits(run)}
+        seconds = 2 * took
+
+
+def half_load_reloading(rig: Rig, name: str, workload: Workload) -> Samples:
+    rate = half_of_netty(rig, workload)
+    with warmed(rig, name, workload) as load:
+        while True:
+            yield reload_under(rig, load, rate)
+
+
+def reload(rig: Rig, name: str, workload: Workload) -> Samples:
+    with serve(rig, name, workload) as server, Load(rig, server, workload) as load:
+        while True:
+            sample = reload_under(rig, load, SHORT_CALLS_A_SECOND)
+            load.run(0)
+            yield sample
+
+
+def hundred_reloads(rig: Rig, name: str, workload: Workload) -> Samples:
+    """Counts from the second reload, when the server holds a snapshot to roll back to."""
+    def holdings_after(reloads: int) -> tuple[int, int, int]:
+        for _ in range(reloads):
+            reload_under(replace(rig, seconds=0.05), load, 0)
+        return server.memory(), server.descriptors(), len(server.pids())
+
+    with warmed(rig, name, workload) as load:
+        server = load.server
+        while True:
+            before, after = holdings_after(2), holdings_after(100)
+            yield {Measure.MEMORY_GROWTH: 100 * (after[0] / before[0] - 1),
+                   Measure.DESCRIPTOR_GROWTH: after[1] - before[1],
+                   Measure.PROCESS_GROWTH: after[2] - before[2]}
+
+
+def idle_connections(rig: Rig, name: str, workload: Workload) -> Samples:
+    """What a warm server grows by when connections each make one request and stay."""
+    while True:
+        with warmed(rig, name, replace(workload, connections=64)) as few:
+            before = few.server.memory()
+            with Load(rig, few.server, workload):
+                grown = few.server.memory() - before
+        yield {Measure.BYTES: grown / workload.connections}
+
+
+def at_rest(rig: Rig, name: str, workload: Workload) -> Samples:
+    greeting = workload.greeting
+    while True:
+        with serve(rig, name, workload, workers=(2, 2)) as server:
+            with server.connect() as connection, connection.makefile("rb") as stream:
+                connection.sendall(greeting.request)
+                if stream.read(len(greeting.reply)) != greeting.reply:
+                    raise server.failure("wrong reply")
+                ready = time.monotonic() - server.started
+            time.sleep(rig.seconds / 2)
+            before = server.cpu_ns()
+            time.sleep(rig.seconds)
+            sample = {Measure.IDLE: server.cpu_ns_since(before) / rig.seconds / 1e7,
+                      Measure.READY: ready * 1000, Measure.MEMORY: server.memory() / 2**20}
+        yield sample

@@ -1,0 +1,52 @@
+/* bench.so: the work that the benchmarks time and demo.so does not offer. */
+#include <ferry.h>
+
+/* The one relay in progress. */
+static struct {
+    uint64_t count, submitted, finished, sum;
+    ferry_future reply;
+} relay;
+
+static int increment(ferry_call *call) {
+    ferry_in *args = ferry_args(call);
+    uint64_t number = ferry_get_u64(args);
+    if (ferry_end(args)) return FERRY_EARGS;
+    return ferry_put_uint(ferry_reply(call), number + 1);
+}
+
+static void relay_collect(ferry_future task, void *arg);
+
+static void relay_submit(void) {
+    ferry_out *args = ferry_pack();
+    ferry_put_uint(args, relay.submitted++);
+    ferry_listen(ferry_submit("increment", args), relay_collect, NULL);
+}
+
+/* A failed task adds nothing, so the client sees a wrong sum. */
+static void relay_collect(ferry_future task, void *arg) {
+    relay.sum += ferry_get_u64(ferry_result(task));
+    if (relay.submitted < relay.count) relay_submit();
+    if (++relay.finished < relay.count) return;
+    ferry_out *sum = ferry_pack();
+    ferry_put_uint(sum, relay.sum);
+    ferry_succeed(relay.reply, sum);
+}
+
+/* relay(count, width): runs `count` tasks, `width` at a time, and returns the sum of the results.
+ */
+static int relay_start(ferry_call *call) {
+    ferry_in *args = ferry_args(call);
+    uint64_t count = ferry_get_u64(args), width = ferry_get_u64(args);
+    if (ferry_end(args) || !width || width > count) return FERRY_EARGS;
+    if (relay.finished < relay.count) return FERRY_EBUSY;
+    relay.count = count;
+    relay.submitted = relay.finished = relay.sum = 0;
+    relay.reply = ferry_defer(call);
+    while (relay.submitted < width) relay_submit();
+    return 0;
+}
+
+FERRY_MODULE(m) {
+    ferry_task(m, "increment", increment, NULL);
+    return ferry_method(m, "relay", relay_start, NULL);
+}

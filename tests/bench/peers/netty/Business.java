@@ -1,0 +1,64 @@
+// Work on a business thread. That thread is a second loop, whose task queue takes no lock.
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.netty.buffer.ByteBuf;
+import io.netty.channel.*;
+import io.netty.handler.flush.FlushConsolidationHandler;
+import io.netty.util.concurrent.*;
+import java.util.concurrent.locks.LockSupport;
+
+final class Business {
+    private static final EventLoop LOOP = Peer.newLoop("business");
+    private static final byte[] TICK = {(byte) 0x93, 2, (byte) 0xa4, 't', 'i', 'c', 'k',
+                                        (byte) 0x91, (byte) 0xc4, 64};
+    private static final byte[] PAYLOAD = "x".repeat(64).getBytes(UTF_8);
+
+    /** Only connections that get writes from here pay for the handler. */
+    private static void consolidateFlushes(ChannelPipeline pipeline) {
+        if (!(pipeline.first() instanceof FlushConsolidationHandler))
+            pipeline.addFirst(new FlushConsolidationHandler(256, true));
+    }
+
+    static void work(ChannelHandlerContext ctx, long id, long milliseconds) {
+        consolidateFlushes(ctx.pipeline());
+        LOOP.execute(() -> {
+            if (milliseconds > 0) LockSupport.parkNanos(milliseconds * 1_000_000);
+            ByteBuf reply = Msgpack.writeResponse(ctx.alloc().ioBuffer(16), id, milliseconds);
+            ctx.writeAndFlush(reply, ctx.voidPromise());
+        });
+    }
+
+    /** Sends `count` notifications [2, "tick", [64 bytes]]. */
+    static void flood(ChannelHandlerContext ctx, long count) {
+        consolidateFlushes(ctx.pipeline());
+        LOOP.execute(() -> {
+            for (long i = 0; i < count; i++) {
+                ByteBuf tick = ctx.alloc().ioBuffer(TICK.length + PAYLOAD.length);
+                ctx.writeAndFlush(tick.writeBytes(TICK).writeBytes(PAYLOAD), ctx.voidPromise());
+            }
+        });
+    }
+
+    /** Runs `count` tasks, `width` at a time, and replies with the sum of their results. */
+    static void relay(ChannelHandlerContext ctx, long id, long count, long width) {
+        var relay = new FutureListener<Long>() {
+            long submitted, finished, sum;
+
+            void submit() {
+                long number = submitted++;
+                Promise<Long> promise = Peer.IO.<Long>newPromise().addListener(this);
+                LOOP.execute(() -> promise.setSuccess(number + 1));
+            }
+
+            @Override
+            public void operationComplete(Future<Long> future) {
+                sum += future.getNow();
+                if (submitted < count) submit();
+                if (++finished == count)
+                    ctx.writeAndFlush(Msgpack.writeResponse(ctx.alloc().ioBuffer(16), id, sum));
+            }
+        };
+        for (long i = 0; i < width; i++) relay.submit();
+    }
+}

@@ -1,6 +1,7 @@
 /* A configuration's life: its defaults, its lists, and what a reload may change. */
 #include "shared/base/must.h"
 #include "shared/base/text.h"
+#include "shared/config/array.h"
 #include "shared/config/setting.h"
 
 #include <stdlib.h>
@@ -23,13 +24,6 @@ config *config_new(void) {
     }
     c->control = config_default_control();
     return c;
-}
-
-/* Adds a zeroed element. The array doubles whenever its count is a power of two. */
-static void *array_extend(void *array, size_t count, size_t size) {
-    if (!(count & (count - 1))) array = must_resize(array, (count ? count * 2 : 1) * size);
-    memset((char *)array + count * size, 0, size);
-    return array;
 }
 
 module_config *config_add_module(config *c) {

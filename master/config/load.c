@@ -1,0 +1,135 @@
+/* The order in which flags, the file and the defaults make a configuration. */
+#include "master/config/load.h"
+
+#include "master/config/cpus.h"
+#include "master/config/file.h"
+#include "master/config/flags.h"
+#include "master/config/url.h"
+#include "shared/base/must.h"
+#include "shared/base/text.h"
+#include "shared/log/log.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* Takes everything but the listeners, which must wait for the top level's limits. */
+static int apply_flags(draft *d, char *const *flags, const char **file) {
+    flag_reader r = {.words = flags, .known = flags_of_server()};
+    int status;
+    while ((status = flags_next(&r, d->problem)) > 0) {
+        place at = {r.flag->name, 0};
+        if (r.flag->setting && draft_set(d, r.flag->setting, r.value, at)) return FERRY_EFAILED;
+        if (r.flag == &r.known[FLAG_MODULE] && !draft_add_module(d, r.value, at))
+            return FERRY_EFAILED;
+        if (r.flag != &r.known[FLAG_CONFIG]) continue;
+        if (*file) return problem_set(d->problem, "--config can be given only once");
+        *file = r.value;
+    }
+    return status;
+}
+
+static int apply_listen_flags(draft *d, char *const *flags) {
+    flag_reader r = {.words = flags, .known = flags_of_server()};
+    while (flags_next(&r, d->problem) > 0) {
+        if (r.flag != &r.known[FLAG_LISTEN]) continue;
+        listener_config *l = draft_add_listener(d, r.value, (place){r.flag->name, 0});
+        if (!l || draft_settle_limits(&l->limits, &d->stated, d->problem)) return FERRY_EFAILED;
+    }
+    return 0;
+}
+
+static int apply_file(draft *d, char *const *flags, const char *file) {
+    config *c = d->config;
+    c->file = place_path((place){"--config", 0}, file, d->problem);
+    document *yaml = c->file ? document_read(file, d->problem) : NULL;
+    if (!yaml) return FERRY_EFAILED;
+    const node *root = document_root(yaml);
+    int failed = file_read_settings(d, root, NULL) || apply_listen_flags(d, flags) ||
+                 (!c->module_count && file_read_modules(d, root)) ||
+                 (!c->listener_count && file_read_listeners(d, root));
+    document_free(yaml);
+    return failed;
+}
+
+static int check_control(const draft *d) {
+    const config *c = d->config;
+    listener_config control = {0};
+    problem cause = {""};
+    if (url_unix_address(c->control, &control.address, &control.address_length, &cause))
+        return place_fail(stated_place(&d->stated, "control"), d->problem, "%s", cause.text);
+    for (size_t i = 0; i < c->listener_count; i++)
+        if (url_conflicts(&control, &c->listeners[i]))
+            return problem_set(d->problem, "%s: %s is the control socket", c->listeners[i].origin,
+                               c->control);
+    return 0;
+}
+
+static int draft_fill(draft *d, char *const *flags, bool with_file) {
+    const char *file = NULL;
+    return apply_flags(d, flags, &file) ||
+           (file && with_file ? apply_file(d, flags, file) : apply_listen_flags(d, flags)) ||
+           draft_settle_limits(&d->config->limits, &d->stated, d->problem) || check_control(d);
+}
+
+/* Sets a count that was left to the CPUs, and notes it in `report`. */
+static void count_workers(draft *d, const char *name, uint64_t cpus, char *report, size_t size) {
+    const setting *s = setting_find(text_from(name));
+    if (d->stated.at[s - settings].source && !d->automatic[s - settings]) return;
+    uint64_t *count = setting_number(s, d->config);
+    *count = MIN(cpus, s->most);
+    size_t used = strlen(report);
+    snprintf(report + used, size - used, "%s%s: %" PRIu64, used ? ", " : "", name, *count);
+}
+
+static void count_cpus(draft *d) {
+    uint64_t cpus = cpus_in_affinity();
+    double quota = cpus_in_quota("/proc/self");
+    char reason[64], report[64] = "";
+    if (quota > 0 && quota < (double)cpus) {
+        cpus = (uint64_t)quota + (quota > (double)(uint64_t)quota);
+        snprintf(reason, sizeof reason, "the cgroup's CPU quota is %g", quota);
+    } else {
+        snprintf(reason, sizeof reason, "the affinity mask has %" PRIu64 " CPU%s", cpus,
+                 cpus == 1 ? "" : "s");
+    }
+    count_workers(d, "workers", cpus, report, sizeof report);
+    count_workers(d, "task_workers", MAX(cpus, 2), report, sizeof report);
+    if (report[0] && d->config->log_level <= FERRY_INFO) log_info("%s, since %s", report, reason);
+}
+
+static config *draft_abandon(draft *d) {
+    config_free(d->config);
+    return NULL;
+}
+
+config *config_load(char *const *flags, problem *p) {
+    draft d = {.config = config_new(), .problem = p};
+    if (draft_fill(&d, flags, true)) return draft_abandon(&d);
+    count_cpus(&d);
+    return d.config;
+}
+
+config *config_load_stated(char *const *flags, problem *p) {
+    draft d = {.config = config_new(), .problem = p};
+    return draft_fill(&d, flags, true) ? draft_abandon(&d) : d.config;
+}
+
+int config_check_flags(char *const *flags, problem *p) {
+    draft d = {.config = config_new(), .problem = p};
+    int failed = draft_fill(&d, flags, false);
+    config_free(d.config);
+    return failed ? FERRY_EFAILED : 0;
+}
+
+char *config_load_control(const char *file, problem *p) {
+    document *yaml = document_read(file, p);
+    if (!yaml) return NULL;
+    draft d = {.config = config_new(), .problem = p};
+    int failed = file_read_settings(&d, document_root(yaml), setting_find(FERRY_STR("control")));
+    char *control = failed ? NULL : must_format("%s", d.config->control);
+    config_free(d.config);
+    document_free(yaml);
+    return control;
+}

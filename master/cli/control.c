@@ -1,0 +1,214 @@
+/* One question to the master, and its answer. */
+#include "master/cli/control.h"
+
+#include "master/cli/dial.h"
+#include "master/cli/status.h"
+#include "master/config/load.h"
+#include "master/config/url.h"
+#include "shared/base/clock.h"
+#include "shared/codec/writer.h"
+#include "shared/ipc/channel.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The master answers a status at once. How long the others take is for its settings to say. */
+enum { STATUS_TIMEOUT = 10000 };
+
+#define FLAG(name, value, description)                                                             \
+    { name, value, description, NULL }
+#define SERVER_FLAGS(limit)                                                                        \
+    FLAG("--control", "PATH", "The server's control socket"),                                      \
+        FLAG("--config", "FILE", "Take the control socket from this file"),                        \
+        FLAG("--timeout", "TIME", "How long to wait (default: " limit ")")
+
+const flag *control_stop_flags(void) {
+    static const flag flags[] = {SERVER_FLAGS("no limit"), {0}};
+    return flags;
+}
+
+const flag *control_status_flags(void) {
+    static const flag flags[] = {FLAG("--json", NULL, "Print JSON"), SERVER_FLAGS("10s"), {0}};
+    return flags;
+}
+
+const flag *control_deploy_flags(void) {
+    static const flag flags[] = {
+        FLAG("--force", NULL, "Go ahead even if some connections' state cannot be carried over"),
+        SERVER_FLAGS("no limit"),
+        {0}};
+    return flags;
+}
+
+typedef struct request {
+    message_type type;
+    const char *control, *file;
+    bool force, json;
+    uint64_t timeout;
+} request;
+
+typedef struct exchange {
+    const request *request;
+    const char *path;
+    uint64_t deadline;
+    bool awaits_close; /* the master's end of the socket, rather than its answer, ends the wait */
+    channel *channel;
+    uv_timer_t timer;
+    bool succeeded;
+    char *answer; /* NULL until it arrives */
+    problem *problem;
+} exchange;
+
+static int request_read(request *q, invocation *called) {
+    flag_reader r = {.words = called->words, .known = called->command->flags()};
+    *q = (request){.type = called->command->message};
+    if (q->type == MESSAGE_STATUS) q->timeout = STATUS_TIMEOUT;
+    int status;
+    while ((status = flags_next(&r, &called->problem)) > 0) {
+        const char *name = r.flag->name;
+        if (!strcmp(name, "--control")) q->control = r.value;
+        if (!strcmp(name, "--config")) q->file = r.value;
+        if (!strcmp(name, "--force")) q->force = true;
+        if (!strcmp(name, "--json")) q->json = true;
+        if (!strcmp(name, "--timeout") &&
+            command_parse_timeout(r.value, &q->timeout, &called->problem))
+            return FERRY_EFAILED;
+    }
+    return status;
+}
+
+/* Anyone can create the default path under /tmp first, and pose as the server. */
+static int check_peer(int socket, const char *path, pid_t *master, problem *p) {
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size))
+        return problem_errno(p, "cannot tell who listens on %s", path);
+    *master = peer.pid;
+    if (peer.uid == 0 || peer.uid == geteuid()) return 0;
+    return problem_set(p, "the server on %s belongs to user %u; run the command as that user", path,
+                       peer.uid);
+}
+
+static int exchange_connect(const exchange *x, pid_t *master) {
+    struct sockaddr_storage address;
+    socklen_t length;
+    if (url_unix_address(x->path, &address, &length, x->problem)) return -1;
+    int socket = dial(&address, length, SOCK_SEQPACKET, x->request->timeout);
+    if (socket >= 0 && !check_peer(socket, x->path, master, x->problem)) return socket;
+
+    if (socket >= 0)
+        close(socket);
+    else if (errno == ENOENT || errno == ECONNREFUSED)
+        problem_set(x->problem, "no server is running on %s; --control names another socket",
+                    x->path);
+    else if (errno == EPROTOTYPE)
+        problem_set(x->problem, "%s is not a control socket", x->path);
+    else
+        problem_errno(x->problem, "cannot connect to %s", x->path);
+    return -1;
+}
+
+static void exchange_end(exchange *x) {
+    if (!x->channel) return;
+    channel_free(x->channel);
+    x->channel = NULL;
+    uv_close((uv_handle_t *)&x->timer, NULL);
+}
+
+static void exchange_received(message *received, void *arg) {
+    exchange *x = arg;
+    if (received && received->type == MESSAGE_ANSWER && !x->answer) {
+        x->succeeded = ferry_get_bool(&received->body);
+        x->answer = reader_copy_string(&received->body);
+        if (ferry_in_error(&received->body))
+            problem_set(x->problem, "the answer from %s is malformed", x->path);
+    }
+    if (!received && !x->answer)
+        problem_set(x->problem, "the server on %s went away without answering; see its log",
+                    x->path);
+    if (!received || (x->answer && !(x->awaits_close && x->succeeded))) exchange_end(x);
+}
+
+static void exchange_give_up(exchange *x) {
+    problem_set(x->problem, "the server on %s took too long; it may still carry out the command",
+                x->path);
+}
+
+static void exchange_timed_out(uv_timer_t *timer) {
+    exchange_give_up(timer->data);
+    exchange_end(timer->data);
+}
+
+/* Takes over the socket. */
+static void exchange_talk(exchange *x, int socket) {
+    const request *q = x->request;
+    uv_loop_t loop;
+    int code = uv_loop_init(&loop);
+    if (code) {
+        problem_set(x->problem, "cannot start an event loop: %s", uv_strerror(code));
+        close(socket);
+        return;
+    }
+    x->channel = channel_new(&loop, socket, exchange_received, x);
+    uv_timer_init(&loop, &x->timer);
+    x->timer.data = x;
+    if (q->timeout) uv_timer_start(&x->timer, exchange_timed_out, q->timeout, 0);
+
+    ferry_out body = {0};
+    if (q->type != MESSAGE_STATUS && q->type != MESSAGE_STOP) ferry_put_bool(&body, q->force);
+    if (channel_send(x->channel, q->type, &body, NULL, 0)) {
+        problem_set(x->problem, "cannot send to %s", x->path);
+        exchange_end(x);
+    }
+    writer_free(&body);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+}
+
+/* A pidfd is readable once its process is a zombie, and taking it before the request leaves the pid
+ * no time to be reused. A master in another pid namespace has no pid here. */
+static void exchange_run(exchange *x) {
+    pid_t master = 0;
+    int socket = exchange_connect(x, &master);
+    if (socket < 0) return;
+    bool stopping = x->request->type == MESSAGE_STOP;
+    int process = stopping ? (int)syscall(SYS_pidfd_open, master, 0) : -1;
+    x->awaits_close = stopping && process < 0;
+    exchange_talk(x, socket);
+    if (process < 0) return;
+    if (x->succeeded && !dial_wait(process, POLLIN, x->deadline)) exchange_give_up(x);
+    close(process);
+}
+
+static int exchange_report(const exchange *x) {
+    if (x->problem->text[0] || !x->answer) return EXIT_FAILURE;
+    if (!x->succeeded && !x->answer[0]) problem_set(x->problem, "the server refused");
+    if (x->succeeded && x->request->type == MESSAGE_STATUS && !x->request->json)
+        return status_print(stdout, x->answer, x->problem) ? EXIT_FAILURE : EXIT_SUCCESS;
+    size_t length = strlen(x->answer);
+    if (length)
+        fprintf(x->succeeded ? stdout : stderr, "%s%s%s", x->succeeded ? "" : "ferry: ", x->answer,
+                x->answer[length - 1] == '\n' ? "" : "\n");
+    return x->succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int control_run(invocation *called) {
+    request q;
+    if (request_read(&q, called)) return EXIT_USAGE;
+    char *path = q.control ? must_format("%s", q.control)
+                 : q.file  ? config_load_control(q.file, &called->problem)
+                           : config_default_control();
+    if (!path) return EXIT_FAILURE;
+    exchange x = {.request = &q,
+                  .path = path,
+                  .deadline = q.timeout ? clock_ms() + q.timeout : 0,
+                  .problem = &called->problem};
+    exchange_run(&x);
+    int status = exchange_report(&x);
+    free(x.answer);
+    free(path);
+    return status;
+}

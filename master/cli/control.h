@@ -1,0 +1,11 @@
+/* The commands that ask a running server for something, over its control socket. */
+#pragma once
+
+#include "master/cli/command.h"
+
+const flag *control_stop_flags(void);
+const flag *control_status_flags(void);
+const flag *control_deploy_flags(void);
+
+/* Sends the command's message, waits for the answer and prints it. */
+int control_run(invocation *called);

@@ -5,13 +5,13 @@ from concurrent.futures import Future
 from support.wait import PATIENCE, wait_for
 
 
-def background(function, *args):
+def background(function, *args, **options):
     """Runs a function on a thread of its own, and returns a Future."""
     future = Future()
 
     def run():
         try:
-            future.set_result(function(*args))
+            future.set_result(function(*args, **options))
         except BaseException as error:
             future.set_exception(error)
 

@@ -265,7 +265,8 @@ class Server:
 
     def signal(self, number, pid=None):
         """Signals the master, or another of this server's processes."""
-        assert pid is None or pid in self.processes()
+        if pid and pid not in self.processes():
+            raise ProcessLookupError(f"{pid} is not a process of this server")
         os.kill(pid or self.pid, number)
 
     def kill(self, *pids):

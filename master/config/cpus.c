@@ -111,3 +111,9 @@ double cpus_in_quota(const char *process) {
     fclose(mounts);
     return quota;
 }
+
+uint64_t cpus_usable(uint64_t affinity, double quota) {
+    if (quota <= 0 || quota >= (double)affinity) return affinity;
+    uint64_t whole = (uint64_t)quota;
+    return whole + (quota > (double)whole);
+}

@@ -44,11 +44,21 @@ static size_t line_at_offset(ferry_str bytes, size_t offset) {
     return line;
 }
 
-static bool line_is_indented_with_tab(ferry_str bytes, size_t line) {
-    size_t i = 0;
-    for (; i < bytes.len && line > 1; i++) line -= bytes.ptr[i] == '\n';
-    while (i < bytes.len && bytes.ptr[i] == ' ') i++;
-    return i < bytes.len && bytes.ptr[i] == '\t';
+static ferry_str line_text(ferry_str bytes, size_t line) {
+    for (; bytes.len && line > 1; bytes = text_after(bytes, 1)) line -= bytes.ptr[0] == '\n';
+    const char *end = memchr(bytes.ptr, '\n', bytes.len);
+    return (ferry_str){bytes.ptr, end ? (size_t)(end - bytes.ptr) : bytes.len};
+}
+
+static bool indented_with_tab(ferry_str line) {
+    while (line.len && line.ptr[0] == ' ') line = text_after(line, 1);
+    return line.len && line.ptr[0] == '\t';
+}
+
+static const char *syntax_hint(const yaml_parser_t *y) {
+    if (y->context && strstr(y->context, "flow"))
+        return "close every bracket, and quote a value that holds brackets or braces";
+    return "check the indentation, the quotes, and that a plain space follows each key's colon";
 }
 
 static int syntax_fail(builder *b) {
@@ -59,14 +69,12 @@ static int syntax_fail(builder *b) {
         at.line = line_at_offset(b->bytes, y->problem_offset);
         return place_fail(at, b->problem, "%s; save the file as UTF-8 text", y->problem);
     }
-    if (line_is_indented_with_tab(b->bytes, at.line))
+    if (indented_with_tab(line_text(b->bytes, at.line)))
         return place_fail(at, b->problem, "the line is indented with a tab; YAML needs spaces");
-    if (!y->context) return place_fail(at, b->problem, "%s", y->problem);
-    const char *hint = strstr(y->context, "flow") ? "; quote a value that holds brackets or braces"
-                       : strstr(y->context, "block") ? "; check the indentation"
-                                                     : "";
-    return place_fail(at, b->problem, "%s %s that starts on line %zu%s", y->problem, y->context,
-                      y->context_mark.line + 1, hint);
+    if (!y->context || y->context_mark.line == y->problem_mark.line)
+        return place_fail(at, b->problem, "%s; %s", y->problem, syntax_hint(y));
+    return place_fail(at, b->problem, "%s %s from line %zu; %s", y->problem, y->context,
+                      y->context_mark.line + 1, syntax_hint(y));
 }
 
 static int builder_advance(builder *b) {

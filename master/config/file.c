@@ -9,15 +9,16 @@
 
 enum { KEY_MOST = 255, MODULE_SETTINGS_MOST = 4 << 20 };
 
-static const char *const kind_names[] = {[NODE_NULL] = "nothing",
-                                         [NODE_SCALAR] = "a single value",
-                                         [NODE_LIST] = "a list",
-                                         [NODE_MAP] = "a map"};
+static const char *const kind_names[] = {
+    [NODE_SCALAR] = "a single value", [NODE_LIST] = "a list", [NODE_MAP] = "a map"};
 
 /* Text that the caller frees, or NULL. */
 static char *scalar_read(const node *n, const char *what, problem *p) {
     if (n->kind == NODE_SCALAR) return variables_expand(n->text, n->at, p);
-    place_fail(n->at, p, "\"%s\" needs a single value, and has %s", what, kind_names[n->kind]);
+    if (n->kind == NODE_NULL)
+        place_fail(n->at, p, "\"%s\" has no value; give it one, or leave it out", what);
+    else
+        place_fail(n->at, p, "\"%s\" needs a single value, and has %s", what, kind_names[n->kind]);
     return NULL;
 }
 

@@ -84,11 +84,10 @@ static void count_workers(draft *d, const char *name, uint64_t cpus, char *repor
 }
 
 static void count_cpus(draft *d) {
-    uint64_t cpus = cpus_in_affinity();
     double quota = cpus_in_quota("/proc/self");
+    uint64_t affinity = cpus_in_affinity(), cpus = cpus_usable(affinity, quota);
     char reason[64], report[64] = "";
-    if (quota > 0 && quota < (double)cpus) {
-        cpus = (uint64_t)quota + (quota > (double)(uint64_t)quota);
+    if (cpus < affinity) {
         snprintf(reason, sizeof reason, "the cgroup's CPU quota is %g", quota);
     } else {
         snprintf(reason, sizeof reason, "the affinity mask has %" PRIu64 " CPU%s", cpus,

@@ -51,7 +51,7 @@ static int resolve_host(listener_config *l, const char *host, bool bracketed, co
     if (code) return problem_set(p, "cannot resolve \"%s\": %s", host, gai_strerror(code));
 
     const struct addrinfo *best = found;
-    for (const struct addrinfo *a = found; a; a = a->ai_next)
+    for (const struct addrinfo *a = found->ai_next; a; a = a->ai_next)
         if (a->ai_family == AF_INET && best->ai_family != AF_INET) best = a;
     memcpy(&l->address, best->ai_addr, best->ai_addrlen);
     l->address_length = best->ai_addrlen;

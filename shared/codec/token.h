@@ -21,7 +21,8 @@ static inline token token_read(const uint8_t *at, size_t left) {
     if (first < 0xa0) return (token){first & 15, first < 0x90 ? FERRY_MAP : FERRY_ARRAY, 1, false};
     if (first < 0xc0) return (token){first & 31, FERRY_STRING, 1, false};
     if (first == 0xcc && left >= 2) return (token){at[1], FERRY_INT, 2, false};
-    if (first == 0xcd && left >= 3) return (token){(uint64_t)at[1] << 8 | at[2], FERRY_INT, 3, false};
+    if (first == 0xcd && left >= 3)
+        return (token){(uint64_t)at[1] << 8 | at[2], FERRY_INT, 3, false};
     return token_read_wide(at, left);
 }
 

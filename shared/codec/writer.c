@@ -22,8 +22,10 @@ static inline bool writer_begin(ferry_out *out, size_t body) {
     if (UNLIKELY(body > INT32_MAX)) return !writer_fail(out, FERRY_ETOOBIG);
     if (UNLIKELY(!buffer_reserve(&out->bytes, LONGEST_HEAD + body)))
         return !writer_fail(out, FERRY_ENOMEM);
-    if (out->owed) out->owed--;
-    else out->values++;
+    if (out->owed)
+        out->owed--;
+    else
+        out->values++;
     return true;
 }
 

@@ -46,26 +46,26 @@ bool ferry_str_equal(ferry_str a, ferry_str b);
 
 /* Failures. The word after each is its stable name, which leads the text of an RPC error. */
 enum {
-    FERRY_EFAILED = -1,    /* failed: the module's own failure */
-    FERRY_EARGS = -2,      /* args: a value is missing, extra, or of another type or range */
-    FERRY_EINVAL = -3,     /* invalid: the API was misused */
-    FERRY_ENOMEM = -4,     /* memory: out of memory */
-    FERRY_ETOOBIG = -5,    /* toobig: past a limit of size or nesting */
-    FERRY_EPROTOCOL = -6,  /* protocol: the peer's bytes make no sense */
-    FERRY_ECLOSED = -7,    /* closed: the connection is closed */
-    FERRY_EUNKNOWN = -8,   /* unknown: nothing has that name or key */
-    FERRY_ESTALE = -9,     /* stale: the future no longer exists */
-    FERRY_EDONE = -10,     /* done: the future already has its outcome */
-    FERRY_EROLE = -11,     /* role: not possible in this kind of worker, or at this moment */
-    FERRY_EBUSY = -12,     /* busy: a queue is full; the work never started */
-    FERRY_ETIMEOUT = -13,  /* timeout: the deadline passed; the work may have run */
+    FERRY_EFAILED = -1,     /* failed: the module's own failure */
+    FERRY_EARGS = -2,       /* args: a value is missing, extra, or of another type or range */
+    FERRY_EINVAL = -3,      /* invalid: the API was misused */
+    FERRY_ENOMEM = -4,      /* memory: out of memory */
+    FERRY_ETOOBIG = -5,     /* toobig: past a limit of size or nesting */
+    FERRY_EPROTOCOL = -6,   /* protocol: the peer's bytes make no sense */
+    FERRY_ECLOSED = -7,     /* closed: the connection is closed */
+    FERRY_EUNKNOWN = -8,    /* unknown: nothing has that name or key */
+    FERRY_ESTALE = -9,      /* stale: the future no longer exists */
+    FERRY_EDONE = -10,      /* done: the future already has its outcome */
+    FERRY_EROLE = -11,      /* role: not possible in this kind of worker, or at this moment */
+    FERRY_EBUSY = -12,      /* busy: a queue is full; the work never started */
+    FERRY_ETIMEOUT = -13,   /* timeout: the deadline passed; the work may have run */
     FERRY_ECANCELLED = -14, /* cancelled: the work may have run */
-    FERRY_ELOST = -15,     /* lost: the worker died; the work may have run */
-    FERRY_EDEADLOCK = -16, /* deadlock: waiting could never end */
-    FERRY_EGONE = -17,     /* gone: the handle's connection or actor has ended */
-    FERRY_EFULL = -18,     /* full: the table has no room */
-    FERRY_ECONFLICT = -19, /* conflict: the name is taken, or the value has changed */
-    FERRY_EIO = -20,       /* io: a socket or the system failed */
+    FERRY_ELOST = -15,      /* lost: the worker died; the work may have run */
+    FERRY_EDEADLOCK = -16,  /* deadlock: waiting could never end */
+    FERRY_EGONE = -17,      /* gone: the handle's connection or actor has ended */
+    FERRY_EFULL = -18,      /* full: the table has no room */
+    FERRY_ECONFLICT = -19,  /* conflict: the name is taken, or the value has changed */
+    FERRY_EIO = -20,        /* io: a socket or the system failed */
 };
 
 /* The stable name of a code, such as "busy". Any thread. */
@@ -294,6 +294,9 @@ void *ferry_handler_arg(const ferry_ctx *ctx);
  * resumes its search there takes linear time on input that trickles in. */
 size_t ferry_decode_seen(const ferry_ctx *ctx);
 
+/* Whether a message is bytes rather than a typed object. */
+bool ferry_msg_is_bytes(const ferry_msg *msg);
+
 /* A message's bytes; empty if it is typed. */
 ferry_str ferry_msg_bytes(const ferry_msg *msg);
 
@@ -387,6 +390,7 @@ typedef struct ferry_length_field {
     uint32_t strip;     /* bytes dropped from the front of each frame that is fired */
     bool little_endian;
     bool prepend; /* makes each write a frame by putting the field before it; needs offset 0 */
+    bool reserved[2];
 } ferry_length_field;
 
 /* Registers a handler for frames that state their length. `size` is sizeof(ferry_length_field). */
@@ -461,7 +465,7 @@ ferry_future ferry_first(const ferry_future *futures, size_t count);
 /* Succeeds after that long. */
 ferry_future ferry_sleep(uint64_t delay);
 
-/* Calls `run` on this loop after that long, or with 0 as soon as the current callback is over.
+/* Calls `run` on this loop after that long, or with 0 in this turn or the next.
  * Cancelling the future prevents the call. */
 ferry_future ferry_schedule(uint64_t delay, void (*run)(void *arg), void *arg);
 

@@ -24,7 +24,7 @@ struct channel {
     uv_poll_t poll;
     uv_timer_t retry; /* for failures that the socket's readiness says nothing about */
     int socket, events, open_handles;
-    enum { CHANNEL_OPEN, CHANNEL_ENDED, CHANNEL_FREED } state;
+    enum { CHANNEL_OPEN, CHANNEL_PAUSED, CHANNEL_ENDED, CHANNEL_FREED } state;
     list queue;
     channel_receiver *receiver;
     void *arg;
@@ -131,8 +131,8 @@ static bool channel_receive(channel *c) {
     }
     ferry_str view = bytes[1] ? take_spilled_body(&m.fds) : (ferry_str){0};
     m.type = (message_type)bytes[0];
-    m.body = reader_over(bytes[1] ? view
-                                  : (ferry_str){bytes + HEADER_BYTES, (size_t)length - HEADER_BYTES});
+    m.body = reader_over(
+        bytes[1] ? view : (ferry_str){bytes + HEADER_BYTES, (size_t)length - HEADER_BYTES});
     if (bytes[1] && !view.ptr) reader_fail(&m.body, FERRY_EIO);
     c->receiver(&m, c->arg);
     packet_close_fds(&m.fds);
@@ -176,6 +176,16 @@ void channel_free(channel *c) {
     uv_close((uv_handle_t *)&c->poll, channel_handle_closed);
     uv_close((uv_handle_t *)&c->retry, channel_handle_closed);
     close(c->socket);
+}
+
+void channel_pause(channel *c) {
+    if (c->state == CHANNEL_OPEN) c->state = CHANNEL_PAUSED;
+}
+
+void channel_resume(channel *c) {
+    if (c->state != CHANNEL_PAUSED) return;
+    c->state = CHANNEL_OPEN;
+    channel_flush(c);
 }
 
 bool channel_flushed(const channel *c) {

@@ -35,6 +35,10 @@ int channel_send(channel *c, message_type type, const ferry_out *body, const int
 /* Delivers everything that has arrived, without waiting for the loop. */
 void channel_drain(channel *c);
 
+/* Holds back the delivery of messages, and lets it go on. The loop must not run in between. */
+void channel_pause(channel *c);
+void channel_resume(channel *c);
+
 /* Whether everything has been sent. */
 bool channel_flushed(const channel *c);
 

@@ -13,21 +13,22 @@ typedef enum message_type {
 
     /* A worker's life. */
     MESSAGE_HELLO = 16, /* to it: see launch.h */
-    MESSAGE_READY,      /* from it: its catalog */
+    MESSAGE_READY,      /* from it: the labels of its entries, its catalog */
     MESSAGE_FAILED,     /* from it: why it cannot start */
-    MESSAGE_FINISH,     /* to it: deadline. It finishes its work, closes connections and exits. */
+    MESSAGE_FINISH,     /* to it: deadline, whether to leave queued tasks to the others */
 
     /* Moving connections. docs/architecture.md tells the protocol. */
-    MESSAGE_COMPARE = 32, /* to an old worker: the new catalog */
-    MESSAGE_COMPARED,     /* from it: connections that could not move, the reason */
-    MESSAGE_RETIRE,       /* to it: the new catalog, force, deadline, number of receivers */
+    MESSAGE_COMPARE = 32, /* to an old worker: question, the new catalog */
+    MESSAGE_COMPARED,     /* from it: question, connections that could not move, the reason */
+    MESSAGE_RETIRE,       /* to it: round, force, deadline, number of receivers, the new catalog */
     MESSAGE_STAY,         /* to it: stop moving, and serve on */
-    MESSAGE_OFFER,        /* from it: bus position, [handle...], [saved...]; the sockets */
-    MESSAGE_RESTORE,      /* to a receiver: batch, then the offer; the sockets, unless a trial */
-    MESSAGE_RESTORED,     /* from it: batch, verdict, reason */
-    MESSAGE_COMMIT,       /* to both: batch, verdict, reason */
-    MESSAGE_ARRIVED,      /* from the receiver: batch; its connections are live */
-    MESSAGE_OFFERED,      /* from an old worker: deferred, staying, the reason; all were tried */
+    MESSAGE_OFFER,    /* from it: round, count, has state, the saved connections; their sockets */
+    MESSAGE_RESTORE,  /* to a receiver: batch, count, the saved connections; the sockets, unless a
+                         trial */
+    MESSAGE_RESTORED, /* from it: batch, verdict, reason */
+    MESSAGE_COMMIT,   /* to the sender: verdict, reason */
+    MESSAGE_ADMIT,    /* to the receiver: batch, whether it was taken */
+    MESSAGE_OFFERED,  /* from an old worker: round, deferred, staying, failed, the reason */
 } message_type;
 
 /* How a batch of moving connections ends. */

@@ -59,8 +59,9 @@ void ferry_log_str(ferry_level level, ferry_str text) {
     int saved = errno;
     char line[LINE_BYTES];
     size_t used = (size_t)log_stamp(line, sizeof line);
-    used += (size_t)snprintf(line + used, sizeof line - used, " %-5s %s[%d]: ",
-                             levels[level > FERRY_ERROR ? FERRY_ERROR : level], log_role, getpid());
+    used += (size_t)snprintf(line + used, sizeof line - used,
+                             " %-5s %s[%d]: ", levels[level > FERRY_ERROR ? FERRY_ERROR : level],
+                             log_role, getpid());
     used = log_escape(line, used, text);
     line[used++] = '\n';
     while (write(STDERR_FILENO, line, used) < 0 && errno == EINTR) continue;

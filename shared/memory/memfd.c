@@ -40,7 +40,8 @@ static size_t memfd_size(int fd) {
     struct stat status;
     int seals = fcntl(fd, F_GET_SEALS);
     errno = EINVAL;
-    return seals >= 0 && (seals & F_SEAL_SHRINK) && !fstat(fd, &status) ? (size_t)status.st_size : 0;
+    return seals >= 0 && (seals & F_SEAL_SHRINK) && !fstat(fd, &status) ? (size_t)status.st_size
+                                                                        : 0;
 }
 
 void *memfd_map(int fd, size_t size) {

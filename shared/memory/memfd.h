@@ -4,7 +4,7 @@
 #include <ferry.h>
 
 /* These return a descriptor, or -1 and errno. */
-int memfd_zeroed(const char *name, size_t size);     /* writable, and of a size that never changes */
+int memfd_zeroed(const char *name, size_t size); /* writable, and of a size that never changes */
 int memfd_constant(const char *name, ferry_str bytes); /* never changes at all */
 
 /* Maps all of a zeroed memfd for writing, if its size is `size`. NULL and errno otherwise. */

@@ -1,0 +1,51 @@
+/* The events that a server counts. New ones go at the end, so that totals survive an upgrade. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define COUNTERS(X)                                                                                \
+    X(connections_accepted, "Connections accepted")                                                \
+    X(connections_taken_back, "New connections taken back from a dead or stalled worker")          \
+    X(connections_dropped, "New connections closed for lack of descriptors or memory")             \
+    X(connections_lost, "Connections lost in a worker's crash")                                    \
+    X(connections_moved, "Connections moved to another worker")                                    \
+    X(closed_idle, "Connections closed by idle_timeout")                                           \
+    X(closed_error, "Connections closed by an error that no handler took")                         \
+    X(closed_max_output, "Connections closed by max_output")                                       \
+    X(closed_max_worker_buffers, "Connections closed by max_worker_buffers")                       \
+    X(closed_deadline, "Connections cut by close_timeout, stop_timeout or drain_timeout")          \
+    X(accept_pauses, "Times that accepting paused for lack of descriptors or memory")              \
+    X(messages_too_big, "Messages refused by max_message or max_depth")                            \
+    X(messages_malformed, "Messages refused as malformed")                                         \
+    X(flushes, "Writes to sockets")                                                                \
+    X(calls, "Methods and routes called")                                                          \
+    X(calls_failed, "Calls that ended in a failure")                                               \
+    X(tasks_submitted, "Tasks submitted")                                                          \
+    X(tasks_run, "Tasks started")                                                                  \
+    X(tasks_busy, "Tasks refused because the queue was full")                                      \
+    X(tasks_timed_out, "Tasks that passed their deadline")                                         \
+    X(tasks_cancelled, "Tasks cancelled")                                                          \
+    X(tasks_lost, "Tasks whose worker died while running them")                                    \
+    X(failures_unheard, "Failed futures that nobody listened to")                                  \
+    X(worker_crashes, "Workers that ended without being told to")                                  \
+    X(worker_stalls, "Times that an I/O loop stalled")                                             \
+    X(worker_renewals, "Workers renewed by max_worker_memory")                                     \
+    X(reloads, "Reloads, rollbacks and upgrades that succeeded")                                   \
+    X(reloads_failed, "Reloads, rollbacks and upgrades that failed")
+
+#define COUNTER_ENUM(name, help) COUNTER_##name,
+typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;
+
+enum { COUNTER_ROOM = 128 };
+_Static_assert((int)COUNTER_COUNT <= (int)COUNTER_ROOM, "the shared layout has room for all");
+
+/* Each set has one writer, so adding needs no locked instruction. */
+typedef struct counters {
+    _Atomic uint64_t value[COUNTER_ROOM];
+} counters;
+
+static inline void counters_add(counters *set, counter which, uint64_t amount) {
+    uint64_t value = atomic_load_explicit(&set->value[which], memory_order_relaxed);
+    atomic_store_explicit(&set->value[which], value + amount, memory_order_relaxed);
+}

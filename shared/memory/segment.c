@@ -1,0 +1,51 @@
+/* Lays out a generation's shared memory. Every process derives the layout from the configuration,
+ * never from the memory itself. */
+#include "shared/memory/segment.h"
+
+#include "shared/memory/memfd.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+
+enum { ALIGNMENT = 1 << 16, SMALLEST_ARENA = 64 << 20, MESSAGES_PER_ARENA = 8 };
+
+/* For what travels with a payload of the largest size, such as the head of its request. */
+enum { PAYLOAD_ALLOWANCE = 128 * 1024 };
+
+static uint64_t power_of_two_from(uint64_t least) {
+    uint64_t power = 1;
+    while (power < least) power *= 2;
+    return power;
+}
+
+static segment segment_plan(const config *c) {
+    uint64_t largest = c->limits.max_message;
+    for (size_t i = 0; i < c->listener_count; i++)
+        largest = MAX(largest, c->listeners[i].limits.max_message);
+
+    segment s = {
+        .task_seats = (uint32_t)c->task_workers,
+        .seat_count = (uint32_t)(c->task_workers + c->workers + SEGMENT_SPARE_SEATS),
+        .ring_capacity = (uint32_t)power_of_two_from(c->task_queue),
+        .largest_payload = largest + PAYLOAD_ALLOWANCE,
+        .arena_size = power_of_two_from(MAX(SMALLEST_ARENA, largest * MESSAGES_PER_ARENA)),
+    };
+    size_t front = s.seat_count * (sizeof(seat) + task_ring_size(s.ring_capacity));
+    s.size = roundup(front, (size_t)ALIGNMENT) + s.seat_count * s.arena_size;
+    return s;
+}
+
+int segment_create(const config *c) {
+    return memfd_zeroed("ferry-generation", segment_plan(c).size);
+}
+
+int segment_map(segment *s, const config *c, int fd) {
+    *s = segment_plan(c);
+    s->memory = memfd_map(fd, s->size);
+    return s->memory ? 0 : -1;
+}
+
+void segment_unmap(segment *s) {
+    if (s->memory) munmap(s->memory, s->size);
+    s->memory = NULL;
+}

@@ -1,0 +1,57 @@
+/* The memory that one generation's workers share with each other and the master. It has a seat, a
+ * task ring and an arena for each worker, and only pages that are used take memory. */
+#pragma once
+
+#include "shared/config/config.h"
+#include "shared/ipc/bell.h"
+#include "shared/ipc/task_ring.h"
+#include "shared/memory/counter.h"
+
+/* Grows when shared memory, or a message between processes, changes so that an older build could
+ * not take part. An upgrade needs the same number on both sides. */
+enum { LAYOUT_VERSION = 1 };
+
+/* The seat's worker writes its seat, and the master resets it between two workers. The
+ * master takes each field as a hint: none is used as an index or a length unchecked. */
+typedef struct seat {
+    alignas(128) bell bell;
+    alignas(128) _Atomic uint64_t turn;     /* odd while the worker is not waiting */
+    _Atomic uint32_t activity;              /* the id of the module code that is running, or 0 */
+    _Atomic uint32_t tasks;                 /* submitted, with no outcome yet */
+    _Atomic uint64_t task_deadline;         /* of the task that is running, or 0 */
+    alignas(128) _Atomic uint64_t arrivals; /* read from the inbox so far */
+    _Atomic uint64_t dispatched;            /* put there so far: the master's one field */
+    _Atomic uint32_t connections, capacity;
+    alignas(128) counters counters; /* they carry on from one worker to the next */
+} seat;
+
+/* One process's view. The task workers have the first seats. */
+typedef struct segment {
+    char *memory;
+    size_t size, arena_size, largest_payload;
+    uint32_t seat_count, task_seats, ring_capacity;
+} segment;
+
+/* Beside a seat for each worker, there is one for a trial worker and one for a renewal. */
+enum { SEGMENT_SPARE_SEATS = 2 };
+
+/* Returns a memfd of the right size for that configuration, or -1 and errno. */
+int segment_create(const config *c);
+
+/* Returns 0, or -1 and errno. */
+int segment_map(segment *s, const config *c, int fd);
+void segment_unmap(segment *s);
+
+static inline seat *segment_seat(const segment *s, uint32_t index) {
+    return (seat *)s->memory + index;
+}
+
+static inline task_ring segment_ring(const segment *s, uint32_t index) {
+    char *rings = (char *)segment_seat(s, s->seat_count);
+    return (task_ring){(task_ring_memory *)(rings + index * task_ring_size(s->ring_capacity)),
+                       s->ring_capacity};
+}
+
+static inline char *segment_arena(const segment *s, uint32_t index) {
+    return s->memory + s->size - (s->seat_count - index) * s->arena_size;
+}

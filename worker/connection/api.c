@@ -1,0 +1,65 @@
+/* What a module may ask of its connection. */
+#include "worker/connection/deadline.h"
+#include "worker/pipeline/pipeline.h"
+
+#include <arpa/inet.h>
+#include <sys/param.h>
+
+bool ferry_is_open(const ferry_ctx *ctx) {
+    return ctx && conn_takes_output(ctx->conn);
+}
+
+bool ferry_is_writable(const ferry_ctx *ctx) {
+    return ferry_is_open(ctx) && !(ctx->conn->pauses & PAUSE_OUTPUT);
+}
+
+void ferry_pause(ferry_ctx *ctx) {
+    if (ctx) conn_pause(ctx->conn, PAUSE_MODULE);
+}
+
+void ferry_resume(ferry_ctx *ctx) {
+    if (ctx) conn_resume(ctx->conn, PAUSE_MODULE);
+}
+
+void ferry_set_idle_timeout(ferry_ctx *ctx, uint32_t timeout) {
+    if (!ctx || ctx->conn->phase != CONN_OPEN) return;
+    ctx->conn->idle_timeout = MIN(timeout, INT32_MAX);
+    deadline_plan(ctx->conn);
+}
+
+size_t ferry_max_message(const ferry_ctx *ctx) {
+    return (ctx ? ctx->conn->endpoint->limits : &self.config->limits)->max_message;
+}
+
+const char *ferry_peer_address(const ferry_ctx *ctx) {
+    static char text[INET6_ADDRSTRLEN];
+    if (!ctx) return "";
+    const peer *p = &ctx->conn->peer;
+    if (p->family == AF_UNIX) return "unix";
+    return inet_ntop(p->family, p->address, text, sizeof text) ? text : "";
+}
+
+uint16_t ferry_peer_port(const ferry_ctx *ctx) {
+    return ctx ? ctx->conn->peer.port : 0;
+}
+
+void ferry_close(ferry_ctx *ctx) {
+    if (ctx) conn_close(ctx->conn);
+}
+
+void ferry_finish(ferry_ctx *ctx) {
+    if (!ctx || !conn_is_live(ctx->conn)) return;
+    ctx->conn->deaf = true;
+    conn_finish(ctx->conn);
+    conn_touch(ctx->conn);
+}
+
+void ferry_abort(ferry_ctx *ctx) {
+    if (ctx) conn_abort(ctx->conn);
+}
+
+void ferry_shutdown(ferry_ctx *ctx) {
+    if (!ferry_is_open(ctx)) return;
+    ctx->conn->outbound = HALF_ENDING;
+    conn_touch(ctx->conn);
+}

@@ -1,0 +1,116 @@
+/* Gathers a connection's output, sends it once a turn, and holds it to its limits. */
+#include "worker/connection/output.h"
+
+#include "shared/log/log.h"
+#include "worker/connection/waiter.h"
+#include "worker/loop/turn.h"
+#include "worker/pipeline/pipeline.h"
+
+#include <sys/param.h>
+
+enum { LARGEST_SEND = 1024 * 1024 };
+
+static int output_overflow(conn *c) {
+    log_limited(FERRY_WARN, "closing the connection from %s: unsent output is past max_output",
+                ferry_peer_address(c->head));
+    self_count(closed_max_output);
+    conn_abort(c);
+    return FERRY_ECLOSED;
+}
+
+static inline int output_grew(conn *c) {
+    if (UNLIKELY(buffer_length(&c->output) > c->endpoint->limits->high_water))
+        c->pauses |= PAUSE_OUTPUT;
+    conn_touch(c);
+    return 0;
+}
+
+int conn_write(conn *c, ferry_str bytes) {
+    if (UNLIKELY(buffer_length(&c->output) + bytes.len > c->endpoint->limits->max_output))
+        return output_overflow(c);
+    if (LIKELY(!buffer_append(&c->output, bytes.ptr, bytes.len))) return output_grew(c);
+    conn_abort(c); /* a gap in the stream would be worse */
+    return FERRY_ENOMEM;
+}
+
+int conn_take_output(conn *c, buffer *bytes) {
+    if (UNLIKELY(buffer_length(bytes) > c->endpoint->limits->max_output)) return output_overflow(c);
+    c->output = *bytes;
+    *bytes = (buffer){0};
+    return output_grew(c);
+}
+
+void conn_unblocked(conn *c) {
+    c->blocked = false;
+    conn_touch(c);
+}
+
+static void output_send(conn *c) {
+    ferry_str bytes = buffer_bytes(&c->output);
+    bytes.len = MIN(bytes.len, LARGEST_SEND);
+    ssize_t sent = c->transport->send(c, bytes);
+    self_count(flushes);
+    if (UNLIKELY(sent < 0)) {
+        conn_abort(c);
+        return;
+    }
+    if (sent) c->active_at = (uint32_t)turn_time;
+    buffer_consume(&c->output, (size_t)sent);
+    if (UNLIKELY(c->extras)) waiter_sent(c, (size_t)sent);
+    if (UNLIKELY((size_t)sent < bytes.len)) {
+        c->blocked = true;
+        c->transport->watch(c);
+    } else if (UNLIKELY(buffer_length(&c->output))) {
+        conn_touch(c);
+    }
+}
+
+/* A handler that saw ferry_is_writable turn false hears of both edges, however briefly apart. */
+static void output_tell_writability(conn *c) {
+    if (!c->told_unwritable) {
+        c->told_unwritable = true;
+        pipeline_tell_writable(c, false);
+    }
+    if (buffer_length(&c->output) > c->endpoint->limits->low_water) return;
+    c->told_unwritable = false;
+    conn_resume(c, PAUSE_OUTPUT);
+    pipeline_tell_writable(c, true);
+}
+
+void output_flush(conn *c) {
+    if (UNLIKELY(c->broken)) return;
+    if (buffer_length(&c->output) && !c->blocked) output_send(c);
+    if (UNLIKELY(c->pauses & PAUSE_OUTPUT) && conn_is_live(c)) output_tell_writability(c);
+    if (UNLIKELY(c->outbound == HALF_ENDING) && !buffer_length(&c->output)) {
+        c->outbound = HALF_ENDED;
+        c->transport->shutdown(c);
+    }
+    if (UNLIKELY(c->outbound == HALF_ENDED && c->inbound == HALF_ENDED)) conn_finish(c);
+}
+
+static size_t conn_buffered(const conn *c) {
+    size_t total = c->output.capacity;
+    for (const ferry_ctx *at = c->head; at; at = at->next) total += at->input.capacity;
+    return c->broken || c->phase == CONN_FROZEN ? 0 : total;
+}
+
+void output_enforce_worker_limit(void) {
+    if (LIKELY(buffer_total() <= self.config->max_worker_buffers)) return;
+
+    /* Freeing a tenth more than is needed makes these passes rare. */
+    size_t goal = self.config->max_worker_buffers / 10 * 9, total = buffer_total(), largest = 0;
+    LIST_EACH(conn, c, &conn_all, link) largest = MAX(largest, conn_buffered(c));
+    for (size_t least = largest; least && total > goal; least /= 2) {
+        LIST_EACH(conn, c, &conn_all, link) {
+            size_t held = conn_buffered(c);
+            if (held < least || total <= goal) continue;
+            log_limited(FERRY_WARN,
+                        "closing the connection from %s, which holds %zu bytes: the worker is past "
+                        "max_worker_buffers",
+                        ferry_peer_address(c->head), held);
+            self_count(closed_max_worker_buffers);
+            total -= held;
+            conn_abort(c);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+/* The parts of a connection's output that settling needs. */
+#pragma once
+
+#include "worker/connection/conn.h"
+
+/* Sends once, if there is anything to send, and tells the handlers of any change. */
+void output_flush(conn *c);
+
+/* Closes the connections that hold the most, while the worker is past max_worker_buffers. */
+void output_enforce_worker_limit(void);

@@ -1,0 +1,151 @@
+/* The transport for real sockets. libuv reads, into one buffer for the whole worker.
+ *
+ * Output is never lent to libuv: a queued uv_write can be withdrawn only by closing its handle, and
+ * a connection must be able to freeze and thaw at any moment. A socket that is full waits in a
+ * small epoll set of its own, which the loop watches. */
+#include "worker/connection/socket.h"
+
+#include "worker/loop/loop.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { READ_BYTES = 256 * 1024, WRITERS_PER_TURN = 256 };
+
+typedef struct socket_conn {
+    conn conn;
+    uv_tcp_t stream; /* also for Unix sockets; `data` is set while it is in the writers' set */
+} socket_conn;
+
+static int writers;
+static uv_poll_t writers_poll;
+static const conn *filled_buffer; /* libuv would read from it again, but it has had its turn */
+
+static uv_stream_t *stream_of(conn *c) {
+    return (uv_stream_t *)&((socket_conn *)c)->stream;
+}
+
+static conn *conn_of(void *stream) {
+    return &CONTAINER_OF(stream, socket_conn, stream)->conn;
+}
+
+int socket_fd(const conn *c) {
+    return ((const socket_conn *)c)->stream.io_watcher.fd;
+}
+
+static char shared_buffer[READ_BYTES];
+
+/* An empty buffer makes libuv leave the socket until the next poll. */
+static void socket_offer_room(uv_handle_t *handle, size_t hint, uv_buf_t *room) {
+    conn *c = conn_of(handle);
+    if (UNLIKELY(c == filled_buffer || (c->pauses && !c->deaf))) {
+        *room = uv_buf_init(NULL, 0);
+    } else if (LIKELY(!(room->base = conn_input_room(c, &room->len)))) {
+        *room = uv_buf_init(shared_buffer, sizeof shared_buffer);
+    }
+    filled_buffer = NULL;
+}
+
+static void socket_read(uv_stream_t *stream, ssize_t length, const uv_buf_t *room) {
+    conn *c = conn_of(stream);
+    loop_wake();
+    if (LIKELY(length > 0)) {
+        if ((size_t)length == room->len) filled_buffer = c;
+        conn_received(c,
+                      (ferry_str){room->base == shared_buffer ? room->base : NULL, (size_t)length});
+    } else if (length == UV_EOF && room->base) {
+        c->reading = false;
+        conn_received_end(c);
+    } else if (length == UV_EOF) {
+        /* libuv infers this one from a hang-up and a short read. Only reading 0 proves the end. */
+        c->reading = false;
+        conn_touch(c);
+    } else if (length && length != UV_ENOBUFS) {
+        conn_abort(c);
+    }
+}
+
+static ssize_t socket_send(conn *c, ferry_str bytes) {
+    ssize_t sent = TEMP_FAILURE_RETRY(send(socket_fd(c), bytes.ptr, bytes.len, MSG_NOSIGNAL));
+    return sent < 0 && (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM) ? 0 : sent;
+}
+
+static void socket_watch_writable(conn *c, bool wanted) {
+    if (wanted == (stream_of(c)->data != NULL)) return;
+    struct epoll_event event = {.events = EPOLLOUT, .data.ptr = c};
+    if (epoll_ctl(writers, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, socket_fd(c), &event))
+        conn_abort(c);
+    else
+        stream_of(c)->data = wanted ? c : NULL;
+}
+
+static void socket_watch(conn *c) {
+    if (!c->reading)
+        uv_read_stop(stream_of(c));
+    else
+        uv_read_start(stream_of(c), socket_offer_room, socket_read);
+    socket_watch_writable(c, c->blocked);
+}
+
+static void writers_ready(uv_poll_t *poll, int status, int events) {
+    struct epoll_event ready[WRITERS_PER_TURN];
+    loop_wake();
+    for (int i = epoll_wait(writers, ready, WRITERS_PER_TURN, 0); i-- > 0;) {
+        socket_watch_writable(ready[i].data.ptr, false);
+        conn_unblocked(ready[i].data.ptr);
+    }
+}
+
+static void socket_shutdown(conn *c) {
+    shutdown(socket_fd(c), SHUT_WR);
+}
+
+static uint32_t socket_unsent(conn *c) {
+    int unsent = 0;
+    ioctl(socket_fd(c), SIOCOUTQ, &unsent);
+    return (uint32_t)unsent;
+}
+
+static void socket_closed(uv_handle_t *handle) {
+    conn_unpin(conn_of(handle));
+}
+
+static void socket_close(conn *c, bool reset) {
+    /* A reset keeps the peer from taking a stream that was cut short for a whole one. */
+    if (reset)
+        setsockopt(socket_fd(c), SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
+    socket_watch_writable(c, false);
+    conn_pin(c);
+    uv_close((uv_handle_t *)stream_of(c), socket_closed);
+}
+
+static void socket_free(conn *c) {
+    free(c);
+}
+
+conn *socket_adopt(int fd, const endpoint *e, const peer *from) {
+    static const transport sockets = {socket_send,   socket_watch, socket_shutdown,
+                                      socket_unsent, socket_close, socket_free};
+    socket_conn *s = malloc(sizeof *s);
+    if (s) {
+        conn_init(&s->conn, &sockets, e, from);
+        uv_tcp_init(loop_uv(), &s->stream);
+        s->stream.data = NULL;
+        if (uv_tcp_open(&s->stream, fd) == 0) return &s->conn;
+        conn_discard(&s->conn);
+    }
+    close(fd);
+    return NULL;
+}
+
+int socket_start(problem *p) {
+    writers = epoll_create1(EPOLL_CLOEXEC);
+    if (writers < 0) return problem_errno(p, "cannot make an epoll set");
+    MUST(uv_poll_init(loop_uv(), &writers_poll, writers) == 0);
+    return uv_poll_start(&writers_poll, UV_READABLE, writers_ready);
+}

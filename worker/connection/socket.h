@@ -1,0 +1,11 @@
+/* The transport for real sockets. */
+#pragma once
+
+#include "worker/connection/conn.h"
+
+int socket_start(problem *p);
+
+/* Takes over a connected socket, as a frozen connection. On failure it closes the socket. */
+conn *socket_adopt(int fd, const endpoint *e, const peer *from);
+
+int socket_fd(const conn *c);

@@ -1,0 +1,25 @@
+/* What the two halves of the harness share. */
+#pragma once
+
+#include "shared/base/problem.h"
+#include "worker/connection/conn.h"
+
+#include <ferry_harness.h>
+
+extern problem harness_trouble;
+
+/* Runs turns until nothing is left to do at this moment. */
+void harness_settle(void);
+
+/* Moves the clock to the next timer, but not past `limit`. Returns false if it is there already. */
+bool harness_skip(uint64_t limit);
+
+/* Delivers what clients have sent to connections that are reading. Returns whether there was any.
+ */
+bool client_deliver_all(void);
+
+/* A saved_maker: a frozen connection that will serve the client of the old one, which is `arg`. */
+conn *client_make_heir(const endpoint *e, const peer *from, void *arg);
+void client_switch_to(conn *heir);
+
+void client_free_all(void);

@@ -1,0 +1,100 @@
+/* One turn of a worker, whoever drives it. */
+#include "worker/loop/turn.h"
+
+#include "worker/connection/conn.h"
+#include "worker/task/future.h"
+
+enum { LONGEST_STRIDE = 32 };
+
+uint64_t turn_time;
+bool turn_expects_work;
+
+static const turn_driver *driver;
+static turn_source *sources;
+
+static struct {
+    uint64_t end;
+    unsigned stride, left; /* pieces of work between two readings of the clock */
+} budget;
+
+void turn_init(const turn_driver *chosen) {
+    driver = chosen;
+    sources = NULL;
+    self_on_loop = true;
+    turn_tick();
+    wheel_run(turn_time);
+}
+
+void turn_add_source(turn_source *source) {
+    turn_source **last = &sources;
+    while (*last) last = &(*last)->next;
+    source->next = NULL;
+    *last = source;
+}
+
+uint64_t turn_tick(void) {
+    uint64_t now = driver->clock();
+    turn_time = now / 1000000;
+    return now;
+}
+
+uint64_t turn_roughly_now(void) {
+    return driver->rough_clock();
+}
+
+uint64_t ferry_now(void) {
+    return turn_now();
+}
+
+static void budget_start(uint64_t end) {
+    budget.end = end;
+    budget.stride = budget.left = 2;
+}
+
+/* The stride starts short, so that slow pieces are noticed at once. */
+bool turn_spent(void) {
+    if (LIKELY(--budget.left)) return false;
+    if (budget.stride < LONGEST_STRIDE) budget.stride *= 2;
+    budget.left = budget.stride;
+    return turn_tick() >= budget.end;
+}
+
+static void sources_flush(void) {
+    for (turn_source *s = sources; s; s = s->next)
+        if (s->flush) s->flush();
+}
+
+void turn_run(uint64_t length) {
+    uint64_t end = turn_tick();
+    wheel_run(turn_time);
+    for (turn_source *s = sources; s; s = s->next) {
+        budget_start(end += length);
+        if (s->run) s->run();
+    }
+    budget_start(end + length);
+    future_run_listeners();
+    sources_flush(); /* other processes start on it while the sockets are written */
+    if (conn_settle_all()) sources_flush();
+}
+
+void turn_step(void) {
+    driver->step();
+}
+
+bool turn_has_work(void) {
+    for (turn_source *s = sources; s; s = s->next)
+        if (s->has_work && s->has_work()) return true;
+    return future_has_work() || conn_has_work();
+}
+
+bool turn_unfinished(void) {
+    for (turn_source *s = sources; s; s = s->next)
+        if (s->unfinished && s->unfinished()) return true;
+    return conn_count() > 0;
+}
+
+void turn_tidy(void) {
+    for (turn_source *s = sources; s; s = s->next)
+        if (s->tidy) s->tidy();
+    buffer_pool_trim();
+}

@@ -1,0 +1,42 @@
+/* Loads a module from its snapshot. It is never unloaded: new code comes in a new process. */
+#include "shared/base/must.h"
+#include "worker/module/module.h"
+#include "worker/module/registry.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* The loader's words, without the snapshot's name, which would mean nothing to the reader. */
+static const char *loader_complaint(const char *snapshot) {
+    const char *text = dlerror();
+    size_t length = strlen(snapshot);
+    return strncmp(text, snapshot, length) == 0 ? text + length + strlen(": ") : text;
+}
+
+module_init *module_load(size_t index, ferry_module *m, void *arg) {
+    const char *path = m->config->path;
+    char snapshot[64]; /* by pid and not by "self", so that a debugger can open it too */
+    snprintf(snapshot, sizeof snapshot, "/proc/%d/fd/%d", getpid(), ((const int *)arg)[index]);
+
+    /* A second, lazy try shows whether a missing function means that the module is too new. */
+    void *library = dlopen(snapshot, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        registry_fail(m, FERRY_EIO, "cannot load %s: %s", path, loader_complaint(snapshot));
+    if (!library && !(library = dlopen(snapshot, RTLD_LAZY | RTLD_LOCAL))) return NULL;
+
+    const uint32_t *abi = dlsym(library, "ferry_module_abi");
+    module_init *init;
+    *(void **)&init = dlsym(library, "ferry_module_init");
+    if (abi && *abi > FERRY_ABI) {
+        registry_problem()->text[0] = 0;
+        registry_fail(m, FERRY_EINVAL,
+                      "%s needs ABI %u, and this ferry has ABI %d; upgrade ferry, or rebuild the "
+                      "module with this ferry's header",
+                      path, *abi, FERRY_ABI);
+    } else if (!abi || !init) {
+        registry_fail(m, FERRY_EINVAL, "%s has no symbol %s; define the module with FERRY_MODULE",
+                      path, init ? "ferry_module_abi" : "ferry_module_init");
+    }
+    return registry_error() ? NULL : init;
+}

@@ -1,0 +1,18 @@
+/* A connection as bytes: everything but its socket. */
+#pragma once
+
+#include "shared/codec/reader.h"
+#include "shared/codec/writer.h"
+#include "worker/move/plan.h"
+
+/* Appends the connection, or on failure nothing. Call before freezing it. */
+int saved_write(ferry_out *out, const conn *c, const plan *p, problem *why);
+
+/* Makes a frozen connection for the endpoint, or returns NULL. */
+typedef conn *saved_maker(const endpoint *e, const peer *from, void *arg);
+
+/* Reads one connection back, frozen. On failure it leaves nothing behind. */
+conn *saved_read(ferry_in *in, saved_maker *make, void *arg, problem *why);
+
+/* Brings a connection that was read back to life. */
+void saved_revive(conn *c);

@@ -1,0 +1,239 @@
+/* A retiring worker sweeps over its connections, and freezes and offers those that are between
+ * calls. The others are served as usual, except that their input is held back now and then, for
+ * longer each time, so that a connection with calls always in flight gets a quiet moment. */
+#include "worker/move/sender.h"
+
+#include "shared/log/log.h"
+#include "worker/connection/socket.h"
+#include "worker/loop/turn.h"
+#include "worker/move/saved.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum { BATCH_BYTES = 4 << 20, FIRST_HOLD_MS = 50, LONGEST_HOLD_MS = 1000, LONGEST_RETRY_MS = 100 };
+
+static struct {
+    channel *master; /* NULL unless this worker is retiring */
+    catalog target;
+    uint64_t round, last_hold_at;
+    bool force, reported;
+    uint32_t failed;
+    problem why; /* of the first failure, or else of the first connection that stays */
+} order;
+
+static struct {
+    timer timer;
+    uint32_t left; /* connections to look at; each goes to the back of the list */
+    uint32_t batch_limit, retry_ms;
+} sweep;
+
+static struct {
+    timer timer;
+    bool active;
+    uint64_t length;
+} hold;
+
+static struct {
+    conn *conns[CHANNEL_FDS];
+    uint32_t count;
+} out;
+
+static void note_staying(conn *c, bool failed, const char *why) {
+    c->stays = true;
+    conn_resume(c, PAUSE_MOVE);
+    if (failed && !order.failed++) order.why.text[0] = 0;
+    problem_set(&order.why, "%s", why);
+    if (order.reported) log_limited(FERRY_WARN, "a connection cannot move: %s", why);
+}
+
+static bool is_candidate(const conn *c) {
+    return !c->stays && !c->broken && c->phase != CONN_ENDING && c->phase != CONN_FROZEN;
+}
+
+/* Returns whether the connection was added to the batch. */
+static bool batch_try(conn *c, ferry_out *saved, bool *has_state) {
+    plan p;
+    problem why;
+    why.text[0] = 0;
+    plan_outcome outcome = plan_make(&p, c, &order.target, &why);
+    bool moves = outcome == PLAN_MOVES || (outcome == PLAN_LOSES && order.force);
+    if (moves && c->pins) {
+        if (hold.active) conn_pause(c, PAUSE_MOVE);
+        return false;
+    }
+    if (moves) why.text[0] = 0;
+    if (!moves || saved_write(saved, c, &p, &why)) {
+        note_staying(c, outcome != PLAN_STAYS, why.text);
+        return false;
+    }
+    for (size_t i = 0; i < p.count; i++) *has_state |= p.steps[i].version;
+    conn_freeze(c);
+    out.conns[out.count++] = c;
+    return true;
+}
+
+static void batch_settle(verdict result, const char *why) {
+    for (uint32_t i = 0; i < out.count; i++) {
+        conn *c = out.conns[i];
+        if (result == VERDICT_TAKEN) {
+            conn_discard(c);
+            continue;
+        }
+        conn_thaw(c);
+        if (self.finishing) conn_stop(c);
+        if (result == VERDICT_REFUSED && out.count == 1) note_staying(c, true, why);
+        c->suspect |= result == VERDICT_REFUSED;
+    }
+    out.count = 0;
+    if (result != VERDICT_TAKEN) sweep.left = conn_count();
+
+    /* Smaller batches get past a shortage of descriptors. */
+    if (result == VERDICT_RETRY && sweep.retry_ms > 8) sweep.batch_limit -= sweep.batch_limit / 2;
+    sweep.retry_ms = result == VERDICT_RETRY ? MIN(sweep.retry_ms * 2 + 2, LONGEST_RETRY_MS) : 0;
+    if (order.master) timer_start(&sweep.timer, turn_time + sweep.retry_ms);
+}
+
+static void batch_offer(const ferry_out *saved, bool has_state) {
+    int fds[CHANNEL_FDS];
+    for (uint32_t i = 0; i < out.count; i++) fds[i] = socket_fd(out.conns[i]);
+    ferry_out offer = {0};
+    ferry_put_uint(&offer, order.round);
+    ferry_put_uint(&offer, out.count);
+    ferry_put_bool(&offer, has_state);
+    ferry_append(&offer, ferry_out_bytes(saved));
+    if (channel_send(order.master, MESSAGE_OFFER, &offer, fds, out.count))
+        batch_settle(VERDICT_RETRY, "");
+    writer_free(&offer);
+}
+
+static void report_once(bool even_if_deferred) {
+    uint32_t deferred = 0, staying = 0;
+    if (order.reported) return;
+    LIST_EACH(conn, c, &conn_all, link) {
+        staying += c->stays && conn_is_live(c);
+        deferred += is_candidate(c);
+    }
+    if (deferred && !even_if_deferred) return;
+    order.reported = true;
+    ferry_out report = {0};
+    ferry_put_uint(&report, order.round);
+    ferry_put_uint(&report, deferred);
+    ferry_put_uint(&report, staying);
+    ferry_put_uint(&report, order.failed);
+    writer_put_string(&report, order.why.text);
+    channel_send(order.master, MESSAGE_OFFERED, &report, NULL, 0);
+    writer_free(&report);
+}
+
+static void hold_set(bool active) {
+    hold.active = active;
+    LIST_EACH(conn, c, &conn_all, link) {
+        if (!active) conn_resume(c, PAUSE_MOVE);
+    }
+    if (active && turn_time + hold.length >= order.last_hold_at && hold.length > FIRST_HOLD_MS)
+        return;
+    timer_start(&hold.timer, turn_time + hold.length);
+    if (!active) hold.length = MIN(hold.length * 2, LONGEST_HOLD_MS);
+}
+
+static void hold_turn(timer *t) {
+    hold_set(!hold.active);
+    sender_poke();
+}
+
+/* The first hold starts once everything else has gone, so that it is short for those it delays. */
+static void sweep_end(void) {
+    bool first_hold_over = hold.length > FIRST_HOLD_MS;
+    report_once(first_hold_over);
+    if (!hold.active && !timer_running(&hold.timer) && conn_count()) hold_turn(NULL);
+}
+
+static void sweep_step(timer *t) {
+    if (out.count) return;
+    ferry_out saved = {0};
+    bool has_state = false;
+    while (sweep.left && !list_empty(&conn_all) && out.count < sweep.batch_limit &&
+           buffer_length(&saved.bytes) < BATCH_BYTES) {
+        conn *c = CONTAINER_OF(conn_all.next, conn, link);
+        if (c->suspect && out.count) break; /* it goes alone, so that a refusal names it */
+        list_append(&conn_all, list_shift(&conn_all));
+        sweep.left--;
+        if (is_candidate(c) && batch_try(c, &saved, &has_state) && c->suspect) break;
+    }
+    if (out.count)
+        batch_offer(&saved, has_state);
+    else
+        sweep_end();
+    writer_free(&saved);
+}
+
+void sender_poke(void) {
+    if (!order.master) return;
+    sweep.left = conn_count();
+    if (!timer_running(&sweep.timer)) timer_start(&sweep.timer, 0);
+}
+
+void sender_commit(ferry_in *in) {
+    verdict result = (verdict)ferry_get_u32(in);
+    char *why = reader_copy_string(in);
+    batch_settle(result, why);
+    free(why);
+}
+
+void sender_stay(void) {
+    hold_set(false);
+    timer_stop(&hold.timer);
+    timer_stop(&sweep.timer);
+    catalog_fini(&order.target);
+    order.master = NULL;
+}
+
+void sender_orphan(void) {
+    sender_stay();
+    batch_settle(VERDICT_TAKEN, "");
+}
+
+void sender_retire(channel *master, ferry_in *in) {
+    sender_stay();
+    memset(&order, 0, sizeof order);
+    order.round = ferry_get_u64(in);
+    order.force = ferry_get_bool(in);
+    uint64_t deadline = ferry_get_u64(in);
+    uint32_t receivers = ferry_get_u32(in);
+    if (catalog_unpack(&order.target, in) || !receivers) return;
+    order.master = master;
+    order.last_hold_at = deadline - MIN(self.config->task_timeout, self.config->drain_timeout / 2);
+
+    /* Several batches for each receiver let the master spread them evenly. */
+    uint32_t most = (uint32_t)MIN(CHANNEL_FDS, getdtablesize() / 16);
+    sweep.batch_limit = MAX(MIN(conn_count() / receivers / 16, most), 1);
+    sweep.retry_ms = 0;
+    sweep.timer.fire = sweep_step;
+    hold.timer.fire = hold_turn;
+    hold.length = FIRST_HOLD_MS;
+    conn_on_quiet = sender_poke;
+    LIST_EACH(conn, c, &conn_all, link) c->stays = c->suspect = false;
+    sender_poke();
+}
+
+void sender_compare(channel *master, ferry_in *in) {
+    uint64_t question = ferry_get_u64(in);
+    uint32_t conflicts = 0;
+    problem first = {0}, why;
+    catalog target;
+    catalog_unpack(&target, in);
+    LIST_EACH(conn, c, &conn_all, link) {
+        plan p;
+        if (plan_make(&p, c, &target, &why) > PLAN_STAYS && !conflicts++) first = why;
+    }
+    catalog_fini(&target);
+
+    ferry_out answer = {0};
+    ferry_put_uint(&answer, question);
+    ferry_put_uint(&answer, conflicts);
+    writer_put_string(&answer, first.text);
+    channel_send(master, MESSAGE_COMPARED, &answer, NULL, 0);
+    writer_free(&answer);
+}

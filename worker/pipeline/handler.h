@@ -1,0 +1,27 @@
+/* Registered handlers, and the pipelines that name them. */
+#pragma once
+
+#include "worker/module/registry.h"
+
+enum { PIPELINE_LONGEST = 64 };
+
+typedef struct handler {
+    entry entry;
+    ferry_hooks hooks; /* `state.min_version` is filled in */
+} handler;
+
+typedef struct pipeline {
+    entry entry;
+    const char *spec;
+    size_t count;
+    const handler *handlers[PIPELINE_LONGEST];
+} pipeline;
+
+extern registry_kind handler_kind, pipeline_kind;
+
+static inline const handler *handler_find(const char *name) {
+    return registry_find(&handler_kind, ferry_cstr(name));
+}
+
+/* Looks up every pipeline's handlers, once all modules have registered theirs. */
+int handler_resolve_pipelines(void);

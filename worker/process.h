@@ -1,0 +1,7 @@
+/* A worker's signals, environment and descriptor table. */
+#pragma once
+
+/* How long a worker goes on after the master has died. */
+enum { PROCESS_ORPHAN_MS = 2000 };
+
+void process_prepare(void);

@@ -1,0 +1,7 @@
+/* The handlers and pipelines that come with ferry. */
+#include "worker/protocols/protocols.h"
+
+int protocols_register(ferry_module *m) {
+    framing_register(m);
+    return rpc_register(m);
+}

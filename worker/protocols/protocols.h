@@ -1,0 +1,9 @@
+/* The handlers and pipelines that come with ferry. They register as any module does. */
+#pragma once
+
+#include <ferry.h>
+
+int protocols_register(ferry_module *m);
+
+int framing_register(ferry_module *m);
+int rpc_register(ferry_module *m);

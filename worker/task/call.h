@@ -1,0 +1,42 @@
+/* One run of a method, route or task, whichever protocol it came by. */
+#pragma once
+
+#include "shared/codec/reader.h"
+#include "shared/codec/writer.h"
+#include "worker/pipeline/pipeline.h"
+
+/* How a suspended call ends. A call that returns without suspending is its caller's to answer. */
+typedef struct call_protocol {
+    /* Runs once. For a success the outcome is what the reply holds, which may be nothing, and
+     * otherwise it is the cause. The connection may have closed meanwhile. */
+    void (*finish)(ferry_call *call, int code, ferry_str outcome);
+    /* Optional. Runs each time the call suspends, while its arguments are still there. */
+    void (*suspend)(ferry_call *call, ferry_future awaited);
+    bool plain_replies; /* a reply may hold bytes from ferry_append, and is not checked */
+} call_protocol;
+
+struct ferry_call {
+    ferry_in args;
+    ferry_out *reply;
+    ferry_ctx *ctx; /* NULL in a task worker */
+    void *arg;
+    const call_protocol *protocol;
+    uint64_t token; /* these two are the protocol's own, and last as long as the call */
+    void *detail;
+    uint32_t activity;
+    bool suspended; /* a copy carries on, so this one must not be answered */
+    bool explained; /* by ferry_fail */
+};
+
+/* Returns the function's code, or the reply's own fault. */
+static inline int call_run(ferry_call *call, ferry_fn *fn) {
+    scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
+    int code = fn(call);
+    scope_switch(outer);
+    if (UNLIKELY(code > 0)) return FERRY_EFAILED;
+    if (UNLIKELY(code)) return code;
+    return call->protocol->plain_replies ? call->reply->error : writer_check(call->reply, 1);
+}
+
+/* The cause of a failure that call_run has just returned. */
+ferry_str call_cause(const ferry_call *call, int code);

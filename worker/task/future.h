@@ -1,0 +1,73 @@
+/* Futures, as the rest of the worker sees them. */
+#pragma once
+
+#include "worker/connection/conn.h"
+
+typedef struct listener listener;
+
+/* Its address is stable, and it is valid at least until it has an outcome. */
+typedef struct future {
+    ferry_future id; /* a serial number, then the index of this slot */
+    int status;
+    uint32_t keeps;
+    bool heard;  /* somebody knows of the outcome, or will */
+    bool queued; /* for its listeners to run */
+    bool uncancellable;
+    uint8_t small_length;
+    uint32_t activity; /* of the code that made it */
+    conn *owner;       /* pinned until the listeners have run */
+    listener *listeners, **listeners_end;
+    struct future *next; /* in the queue, or among the free */
+    void (*abandon)(void *arg, int code);
+    void *abandon_arg;
+    timer deadline;
+    list held;    /* by the task that made it */
+    buffer large; /* the value, or the cause and a terminator, unless it fits in `small` */
+    char small[24];
+} future;
+
+future *future_new(void);
+
+/* NULL if it is stale, or on another thread. */
+future *future_find(ferry_future id);
+
+/* A future that has its outcome already. The cause may be NULL. */
+ferry_future future_done(int code, const char *cause);
+
+/* `abandon` runs if anything but future_deliver gives the outcome: the work is no longer wanted. */
+static inline void future_on_abandon(future *f, void (*abandon)(void *arg, int code), void *arg) {
+    f->abandon = abandon;
+    f->abandon_arg = arg;
+}
+
+/* Gives the outcome, which is the packed value or the cause. Returns false if it has one. */
+bool future_complete(future *f, int code, ferry_str outcome);
+
+/* The same, from the work behind the future. */
+static inline bool future_deliver(future *f, int code, ferry_str outcome) {
+    f->abandon = NULL;
+    return future_complete(f, code, outcome);
+}
+
+/* The packed value, or the cause. */
+ferry_str future_outcome(const future *f);
+
+void future_listen(future *f, ferry_listener *fn, void *arg);
+void future_set_deadline(future *f, uint64_t deadline);
+
+/* The future stops pinning the connection in whose callback it was made. */
+void future_disown(future *f);
+uint32_t future_pins_on(const future *f, const conn *c);
+
+/* While a list is set, it holds every new future. Returns the previous one. */
+list *future_hold_new(list *holder);
+void future_let_go(future *f);
+
+void future_run_listeners(void);
+bool future_has_work(void);
+
+/* At the worker's end: cancels what is pending, and runs the listeners. */
+void future_cancel_all(void);
+
+/* Completes the promises that other threads have queued. */
+void promise_start(void);

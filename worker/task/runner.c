@@ -1,0 +1,280 @@
+/* The consumer's end: a task worker pulls tasks from every ring, one at a time, and runs them. */
+#include "shared/log/log.h"
+#include "worker/loop/turn.h"
+#include "worker/task/call.h"
+#include "worker/task/task.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum { DEEPEST_NESTING = 32, HELP_AFTER_MS = 2, ROOM_RETRY_US = 500 };
+
+typedef struct running {
+    task_cell *cell;
+    uint32_t producer;
+    uint64_t deadline;
+    bool finished;
+    list held;            /* the futures that it has made */
+    ferry_future awaited; /* what it is suspended on */
+    ferry_future waited;  /* readable until its next wait */
+    unsigned depth;
+    struct running *outer; /* the task that is waiting beneath it */
+} running;
+
+/* A result in this worker's arena, which is in use for as long as its cell keeps that state. */
+typedef struct lent_result {
+    list link;
+    const task_cell *cell;
+    uint64_t state;
+    task_payload payload;
+} lent_result;
+
+static running *current;
+static list lent = LIST_INIT(lent);
+static uint32_t next_ring;
+static bool resigned, relay_owed = true;
+
+static bool rings_have_work(void) {
+    for (uint32_t i = 0; i < self.segment.seat_count; i++)
+        if (task_ring_has_work(segment_ring(&self.segment, i))) return true;
+    return false;
+}
+
+static void lent_add(const task_cell *cell, uint64_t state, task_payload payload) {
+    if (LIKELY(payload.length <= TASK_INLINE_BYTES)) return;
+    lent_result *r = must_alloc(sizeof *r);
+    *r = (lent_result){{0}, cell, state, payload};
+    list_append(&lent, &r->link);
+}
+
+/* Results are read roughly in order, so unless `thorough` it stops at the first still in use. */
+static void lent_reclaim(bool thorough) {
+    LIST_EACH(lent_result, r, &lent, link) {
+        if (atomic_load(&r->cell->state) == r->state) {
+            if (!thorough) return;
+            continue;
+        }
+        payload_free(r->payload);
+        list_remove(&r->link);
+        free(r);
+    }
+}
+
+/* Waits for room as long as anybody wants the result. */
+static bool result_store(running *r, ferry_str outcome) {
+    task_cell *cell = r->cell;
+    if (UNLIKELY(outcome.len > TASK_INLINE_BYTES)) lent_reclaim(false);
+    while (UNLIKELY(!payload_store(cell, &cell->result, outcome))) {
+        if (cell->cancelled || turn_now() >= r->deadline) return false;
+        usleep(ROOM_RETRY_US);
+        lent_reclaim(true);
+    }
+    return true;
+}
+
+/* A producer on this CPU would preempt after every task. If it has more queued and is about to look
+ * anyway, it is woken when they are done. */
+static void producer_wake(uint32_t producer) {
+    bell *b = &segment_seat(&self.segment, producer)->bell;
+    if (bell_mode_of(b) != BELL_ASLEEP) return;
+    task_ring ring = segment_ring(&self.segment, producer);
+    if (b->cpu == self.seat->bell.cpu && ring.memory->polling && task_ring_has_work(ring)) return;
+    bell_ring(b, self.bells[producer]);
+}
+
+static void task_finish(ferry_call *call, int code, ferry_str outcome) {
+    running *r = call->detail;
+    if (UNLIKELY(outcome.len > payload_limit())) {
+        code = FERRY_ETOOBIG;
+        outcome = FERRY_STR("the result is larger than max_message");
+    }
+    if (UNLIKELY(!result_store(r, outcome))) {
+        code = FERRY_ETIMEOUT;
+        r->cell->result.length = 0;
+    }
+    r->cell->code = (int16_t)MAX(code, INT16_MIN);
+    task_payload result = r->cell->result;
+    lent_add(r->cell, task_cell_finish(r->cell), result);
+    r->finished = true;
+    producer_wake(r->producer);
+}
+
+static void task_suspend(ferry_call *call, ferry_future awaited) {
+    ((running *)call->detail)->awaited = awaited;
+}
+
+static const call_protocol value_tasks = {task_finish, task_suspend, false};
+static const call_protocol plain_tasks = {task_finish, task_suspend, true};
+
+bool ferry_cancelled(const ferry_call *call) {
+    if (call->protocol->finish != task_finish) return call->ctx && !ferry_is_open(call->ctx);
+    const running *r = call->detail;
+    return r->finished || r->cell->cancelled || turn_now() >= r->deadline;
+}
+
+static void deadline_publish(void) {
+    atomic_store_explicit(&self.seat->task_deadline, current ? current->deadline : 0,
+                          memory_order_relaxed);
+}
+
+static bool runner_run_one(uint32_t producer);
+
+static void wait_tick(timer *t) {
+}
+
+/* One step of a wait. A task runs the tasks that it has submitted itself if nobody else takes them,
+ * so a pool in which every worker waits cannot deadlock. */
+static int wait_step(uint64_t began) {
+    static timer tick = {.fire = wait_tick};
+    if (turn_now() >= current->deadline) return FERRY_ETIMEOUT;
+    bool unclaimed = task_ring_has_work(segment_ring(&self.segment, self.index));
+    if (unclaimed && turn_time >= began + HELP_AFTER_MS) {
+        if (current->depth == DEEPEST_NESTING) return FERRY_EDEADLOCK;
+        runner_run_one(self.index);
+        timer_start(&tick, 0);
+    } else {
+        timer_start(&tick, unclaimed ? began + HELP_AFTER_MS : current->deadline);
+    }
+    list *holder = future_hold_new(NULL); /* what listeners make is not the task's */
+    turn_step();
+    future_hold_new(holder);
+    timer_stop(&tick);
+    return 0;
+}
+
+int ferry_wait(ferry_future id) {
+    future *f = future_find(id);
+    if (!f) return FERRY_ESTALE;
+    if (f->status != FERRY_PENDING && !current) return ferry_status(id);
+    if (!current) {
+        log_limited(FERRY_WARN,
+                    "%s may not wait here, outside a task; use ferry_await or a listener",
+                    registry_label(scope_now().activity));
+        return FERRY_EDEADLOCK;
+    }
+    int failure = 0;
+    ferry_keep(id);
+    for (uint64_t began = turn_now(); f->status == FERRY_PENDING && !failure;)
+        failure = wait_step(began);
+    future_let_go(f);
+    ferry_release(current->waited);
+    current->waited = id;
+    return f->status == FERRY_PENDING ? failure : ferry_status(id);
+}
+
+/* A suspended task is seen through before the next is taken, which might block. */
+static void task_see_through(running *r) {
+    for (uint64_t began = turn_now(); !r->finished;) {
+        int failure = wait_step(began);
+        if (!failure) continue;
+        ferry_try_reject(r->awaited, failure, NULL);
+        turn_step();
+    }
+}
+
+static void task_run(running *r) {
+    ferry_out reply = {0};
+    const task *t = task_by_id(r->cell->task);
+    ferry_str args = payload_bytes(r->cell, r->cell->args, r->producer);
+    ferry_call call = {.args = reader_over(args), .reply = &reply, .detail = r};
+    if (UNLIKELY(!t || !args.ptr || turn_roughly_now() >= r->deadline)) {
+        task_finish(&call, t && args.ptr ? FERRY_ETIMEOUT : FERRY_EUNKNOWN, FERRY_STR(""));
+        return;
+    }
+    call.arg = t->arg;
+    call.protocol = t->plain_reply ? &plain_tasks : &value_tasks;
+    call.activity = t->entry.id;
+    self_count(tasks_run);
+    int code = call_run(&call, t->fn);
+    if (UNLIKELY(call.suspended))
+        task_see_through(r);
+    else
+        task_finish(&call, code, code ? call_cause(&call, code) : ferry_out_bytes(&reply));
+    writer_free(&reply);
+}
+
+static bool runner_run_one(uint32_t producer) {
+    task_ring ring = segment_ring(&self.segment, producer);
+    task_cell *cell = task_ring_claim(ring, self.index);
+    if (!cell) return false;
+    /* One wake-up brought this worker; it passes one on, in case its own task is slow. */
+    if (UNLIKELY(relay_owed)) {
+        relay_owed = false;
+        if (rings_have_work()) submit_wake_consumer(false);
+    }
+
+    running r = {.cell = cell, .producer = producer, .deadline = cell->deadline, .outer = current};
+    if (current) r.depth = current->depth + 1;
+    list_init(&r.held);
+    ferry_role role = self.role; /* in the harness, one process plays both parts */
+    self.role = FERRY_TASK_WORKER;
+    current = &r;
+    deadline_publish();
+    list *holder = future_hold_new(&r.held);
+    task_run(&r);
+    future_hold_new(holder);
+    if (UNLIKELY(r.waited)) ferry_release(r.waited);
+    while (UNLIKELY(!list_empty(&r.held))) future_let_go(CONTAINER_OF(r.held.next, future, held));
+    current = r.outer;
+    deadline_publish();
+    self.role = role;
+    return true;
+}
+
+static bool runner_has_work(void) {
+    bool found = !current && !resigned && rings_have_work();
+    relay_owed |= !found;
+    return found;
+}
+
+/* Takes a run of tasks from one ring, so that quick ones are batched, and moves on once time
+ * passes. */
+static void runner_run(void) {
+    uint32_t seats = self.segment.seat_count;
+    for (uint32_t empty = 0; !current && !resigned && empty < seats;) {
+        uint32_t producer = next_ring, taken = 0;
+        next_ring = (next_ring + 1) % seats;
+        bool spent = false;
+        for (uint64_t began = turn_roughly_now(); !spent && runner_run_one(producer); taken++)
+            spent = turn_spent() || turn_roughly_now() != began;
+        empty = taken ? 0 : empty + 1;
+        if (taken && segment_seat(&self.segment, producer)->bell.cpu != self.seat->bell.cpu)
+            turn_expects_work = true;
+        if (spent) break;
+    }
+}
+
+void runner_resign(void) {
+    resigned = true;
+}
+
+static void runner_tidy(void) {
+    lent_reclaim(true);
+    payload_trim();
+}
+
+/* Results that a dead predecessor left in this arena may not have been read yet. */
+static void lent_adopt(task_ring ring) {
+    for (uint32_t i = 0, used = task_ring_used(ring); i < used; i++) {
+        const task_cell *cell = &ring.memory->cells[i];
+        uint64_t state = atomic_load(&cell->state);
+        if (task_state_phase(state) != TASK_DONE || task_state_claimer(state) != self.index)
+            continue;
+        task_payload result = cell->result;
+        if (atomic_load(&cell->state) != state) continue;
+        payload_adopt(result);
+        lent_add(cell, state, result);
+    }
+}
+
+void runner_adopt(void) {
+    for (uint32_t i = 0; i < self.segment.seat_count; i++)
+        lent_adopt(segment_ring(&self.segment, i));
+}
+
+void runner_start(void) {
+    static turn_source source = {runner_has_work, runner_run,  NULL,
+                                 runner_has_work, runner_tidy, NULL};
+    turn_add_source(&source);
+}

@@ -1,0 +1,47 @@
+/* Registered tasks, and the two ends of the rings that carry them. */
+#pragma once
+
+#include "shared/memory/arena.h"
+#include "worker/module/registry.h"
+#include "worker/task/future.h"
+
+typedef struct task {
+    entry entry;
+    ferry_fn *fn;
+    void *arg;
+    bool plain_reply; /* see call_protocol */
+} task;
+
+extern registry_kind task_kind;
+
+/* Registers something that task workers can run. Protocols give kinds of their own. */
+task *task_add(ferry_module *m, registry_kind *kind, const char *name, ferry_fn *fn, void *arg);
+
+/* The task of an id that came through shared memory, or NULL. */
+const task *task_by_id(uint32_t id);
+
+/* Submitting, in every worker. A `timeout` of 0 means task_timeout. */
+void submit_start(void);
+void submit_stop(void);
+future *submit_task(const task *t, ferry_str args, uint64_t timeout);
+uint32_t submit_outstanding(void);
+
+/* Wakes one sleeping task worker. Unless `urgent`, one that is spinning will do. */
+void submit_wake_consumer(bool urgent);
+
+/* Running, in task workers. */
+void runner_adopt(void); /* before anything is stored in the arena */
+void runner_start(void);
+void runner_resign(void); /* takes no more tasks */
+
+/* Payloads, which lie in their cell or in their writer's arena. */
+void payload_start(void);
+void payload_stop(void);
+void payload_trim(void);
+size_t payload_limit(void);
+bool payload_store(task_cell *cell, task_payload *payload, ferry_str bytes);
+void payload_adopt(task_payload payload);
+void payload_free(task_payload payload);
+
+/* The pointer is NULL if the cell is damaged. */
+ferry_str payload_bytes(const task_cell *cell, task_payload payload, uint32_t writer);

@@ -1,0 +1,197 @@
+/* A worker's life: it starts as the master says, serves, and finishes. */
+#include "worker/worker.h"
+
+#include "shared/codec/writer.h"
+#include "shared/ipc/launch.h"
+#include "shared/log/log.h"
+#include "worker/connection/endpoint.h"
+#include "worker/connection/inbox.h"
+#include "worker/connection/socket.h"
+#include "worker/loop/loop.h"
+#include "worker/loop/turn.h"
+#include "worker/module/module.h"
+#include "worker/move/catalog.h"
+#include "worker/move/receiver.h"
+#include "worker/move/sender.h"
+#include "worker/process.h"
+#include "worker/task/task.h"
+
+static launch orders;
+static channel *master;
+static problem trouble;
+
+static enum { AWAITING_HELLO, SERVING, FINISHING, OUT_OF_TIME } stage;
+static timer finish_deadline;
+
+static void finish_expire(timer *t) {
+    stage = OUT_OF_TIME;
+}
+
+/* Connections are stopped a turn later, so that requests that have already arrived are served. */
+static void finish_begin(uint64_t deadline) {
+    finish_deadline.fire = finish_expire;
+    if (!timer_running(&finish_deadline) || deadline < finish_deadline.deadline)
+        timer_start(&finish_deadline, deadline);
+    if (stage != SERVING) return;
+    stage = FINISHING;
+    sender_stay();
+    inbox_drain();
+}
+
+static void master_gone(void) {
+    if (stage == AWAITING_HELLO) {
+        problem_set(&trouble, "the master is gone");
+        return;
+    }
+    log_warn("the master is gone; finishing");
+    sender_orphan();
+    receiver_orphan();
+    finish_begin(turn_time + PROCESS_ORPHAN_MS);
+}
+
+static void master_said(message *m, void *arg) {
+    loop_wake();
+    if (!m) {
+        master_gone();
+        return;
+    }
+    switch (m->type) {
+    case MESSAGE_HELLO:
+        launch_unpack(&orders, &m->body, &trouble);
+        stage = SERVING;
+        channel_pause(master); /* the rest waits until the worker has started */
+        break;
+    case MESSAGE_FINISH:
+        finish_begin(ferry_get_u64(&m->body));
+        if (ferry_get_bool(&m->body)) runner_resign();
+        break;
+    case MESSAGE_COMPARE:
+        sender_compare(master, &m->body);
+        break;
+    case MESSAGE_RETIRE:
+        inbox_drain();
+        sender_retire(master, &m->body);
+        break;
+    case MESSAGE_STAY:
+        sender_stay();
+        break;
+    case MESSAGE_COMMIT:
+        sender_commit(&m->body);
+        break;
+    case MESSAGE_RESTORE:
+        receiver_restore(master, m, orders.role == LAUNCH_TRIAL);
+        break;
+    case MESSAGE_ADMIT:
+        receiver_admit(&m->body);
+        break;
+    default:
+        break;
+    }
+}
+
+static int worker_take_seat(void) {
+    if (segment_map(&self.segment, self.config, orders.segment))
+        return problem_errno(&trouble, "cannot map the shared memory");
+    fd_close(&orders.segment);
+    self.role = orders.role == LAUNCH_TASK ? FERRY_TASK_WORKER : FERRY_IO_WORKER;
+    self.index = orders.seat;
+    self.seat = segment_seat(&self.segment, self.index);
+    self.bells = orders.bells.fd;
+    loop_watch_bell();
+    return 0;
+}
+
+static int worker_start(void) {
+    launch_set_inherited(&orders, false);
+    log_start(launch_role_name(orders.role), (ferry_level)orders.config->log_level);
+    self.config = orders.config;
+    self.generation = orders.generation;
+    if (orders.role != LAUNCH_CHECK && worker_take_seat()) return FERRY_EFAILED;
+    if (module_register_all(self.config, module_load, orders.modules.fd, &trouble) ||
+        endpoint_resolve_all(self.config, &trouble))
+        return FERRY_EFAILED;
+
+    if (orders.role != LAUNCH_CHECK) {
+        promise_start();
+        submit_start();
+        if (orders.role == LAUNCH_TASK) {
+            runner_adopt();
+            runner_start();
+        }
+        if (orders.role == LAUNCH_IO && socket_start(&trouble)) return FERRY_EFAILED;
+        if (module_start_all(&trouble)) return FERRY_EFAILED;
+        if (orders.role == LAUNCH_IO) inbox_start(orders.inbox);
+    }
+    if (orders.role == LAUNCH_CHECK || orders.seat == self.segment.task_seats)
+        module_warn_of_unused_settings();
+    return 0;
+}
+
+static void worker_report_start(int failure) {
+    ferry_out report = {0};
+    if (failure) {
+        writer_put_string(&report, trouble.text);
+    } else {
+        ferry_put_array(&report, registry_count());
+        for (uint32_t id = 1; id <= registry_count(); id++)
+            writer_put_string(&report, registry_label(id));
+        catalog_pack(&report);
+    }
+    channel_send(master, failure ? MESSAGE_FAILED : MESSAGE_READY, &report, NULL, 0);
+    writer_free(&report);
+}
+
+static void wake_at_once(timer *t) {
+}
+
+static void worker_serve(void) {
+    channel_resume(master);
+    while (stage == SERVING) loop_step();
+
+    timer at_once = {.fire = wake_at_once};
+    timer_start(&at_once, 0);
+    loop_step();
+    timer_stop(&at_once);
+    self.finishing = true;
+    LIST_EACH(conn, c, &conn_all, link) conn_stop(c);
+    while (stage != OUT_OF_TIME && (turn_unfinished() || turn_has_work())) loop_step();
+}
+
+static int worker_finish(void) {
+    bool abandons = conn_count() || submit_outstanding();
+    if (abandons)
+        log_error("out of time: abandoning %u connections and %u tasks", conn_count(),
+                  submit_outstanding());
+    counters_add(&self.seat->counters, COUNTER_closed_deadline, conn_count());
+    future_cancel_all();
+    conn_settle_all(); /* callers still hear that their calls were cancelled */
+    LIST_EACH(conn, c, &conn_all, link) {
+        if (buffer_length(&c->output))
+            conn_abort(c);
+        else
+            conn_close(c);
+    }
+    conn_settle_all();
+    future_cancel_all();
+    module_stop_all();
+    return abandons ? LAUNCH_EXIT_ABANDONED : 0;
+}
+
+int worker_main(int socket) {
+    process_prepare();
+    fd_set_inherited(socket, false);
+    buffer_pool_start();
+    if (loop_init(&trouble)) {
+        log_error("%s", trouble.text);
+        return LAUNCH_EXIT_FAILED;
+    }
+    master = channel_new(loop_uv(), socket, master_said, NULL);
+    while (stage == AWAITING_HELLO && !trouble.text[0]) uv_run(loop_uv(), UV_RUN_ONCE);
+
+    int failure = trouble.text[0] ? FERRY_EFAILED : worker_start();
+    worker_report_start(failure);
+    if (failure) return LAUNCH_EXIT_FAILED;
+    if (orders.role == LAUNCH_CHECK) return 0;
+    worker_serve();
+    return worker_finish();
+}

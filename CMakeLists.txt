@@ -58,3 +58,31 @@ function(ferry_module name folder)
 endfunction()
 
 ferry_part(ferry_shared shared)
+ferry_part(ferry_worker worker "modules/|harness/")
+ferry_part(ferry_master master "main.c")
+target_link_libraries(ferry_worker PUBLIC ${gcc_folder}/libbacktrace.a ${CMAKE_DL_LIBS})
+target_link_libraries(ferry_master PUBLIC PkgConfig::yaml PkgConfig::json m)
+
+add_executable(ferry master/main.c)
+target_link_libraries(ferry PRIVATE ferry_shared ferry_worker ferry_master)
+target_link_options(ferry PRIVATE -Wl,--as-needed
+                    -Wl,--dynamic-list=${PROJECT_SOURCE_DIR}/shared/include/ferry.exports)
+
+ferry_part(ferry_harness_objects worker/harness)
+add_library(ferry_harness STATIC)
+target_link_libraries(ferry_harness PUBLIC ferry_shared ferry_worker ferry_harness_objects)
+
+file(GLOB shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/worker/modules worker/modules/*)
+foreach(name ${shipped})
+  file(GLOB sources CONFIGURE_DEPENDS worker/modules/${name}/*.c)
+  ferry_module(${name} modules ${sources})
+  include(worker/modules/${name}/module.cmake OPTIONAL)
+endforeach()
+
+if(FERRY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(FERRY_BENCH)
+  add_subdirectory(tests/bench)
+endif()

@@ -1,0 +1,16 @@
+/* Makes listening sockets. Each function returns the socket, or -1 and the problem. */
+#pragma once
+
+#include "shared/base/problem.h"
+
+#include <sys/socket.h>
+
+/* Replaces a Unix socket that nobody listens on, and never anything else. */
+int bind_socket(const struct sockaddr_storage *address, socklen_t length, int type,
+                const char *name, problem *p);
+
+/* The identity of the file at a Unix socket's path, or 0. */
+uint64_t bind_file_identity(const char *path);
+
+/* Removes the path unless another socket has taken it over. */
+void bind_unlink(const char *path, uint64_t identity);

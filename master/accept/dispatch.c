@@ -1,0 +1,221 @@
+/* Accepts connections, and hands them to workers in batches. The master accepts only what a worker
+ * has room for; the rest waits in the kernel's backlog. */
+#include "master/accept/dispatch.h"
+
+#include "master/master.h"
+#include "master/supervise/child.h"
+#include "master/supervise/watchdog.h"
+#include "shared/ipc/arrival.h"
+#include "shared/log/log.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum { MOST_HELD = 16 * ARRIVAL_BATCH, MOST_UNREAD = 8 * ARRIVAL_BATCH, LONGEST_RETRY_MS = 32 };
+
+typedef struct held_conn {
+    int fd; /* -1 once it has left */
+    listener *listener;
+    peer peer;
+    child *chosen;
+} held_conn;
+
+static held_conn held[MOST_HELD];
+static size_t held_count;
+static uint32_t rotation;
+static uv_timer_t retry_timer;
+static uint64_t retry_ms;
+
+static uint32_t room_for_arrivals(const child *c) {
+    uint32_t unread = child_unread(c);
+    return unread < MOST_UNREAD ? MIN(child_room(c), MOST_UNREAD - unread) : 0;
+}
+
+static size_t room_in_all(void) {
+    size_t room = 0;
+    if (!generation_current) return 0;
+    CHILD_EACH(c, generation_current) room += room_for_arrivals(c);
+    return room;
+}
+
+/* Both policies go round, so that equal loads share alike. */
+static child *dispatch_choose(generation *g) {
+    child *best = NULL;
+    for (uint32_t step = 1, seats = g->segment.seat_count; step <= seats; step++) {
+        child *c = &g->children[(rotation + step) % seats];
+        if (!room_for_arrivals(c) || (best && child_load(c) >= child_load(best))) continue;
+        best = c;
+        if (g->config->dispatch == DISPATCH_ROUND_ROBIN) break;
+    }
+    if (!best) return NULL;
+    rotation = best->index;
+    best->dispatched++;
+    return best;
+}
+
+static void held_let_go(held_conn *h) {
+    fd_close(&h->fd);
+    listener_release(h->listener);
+}
+
+/* Sends the connection at `first`, and the later ones that are for the same worker. */
+static void batch_send(size_t first) {
+    child *c = held[first].chosen;
+    held_conn *members[ARRIVAL_BATCH];
+    arrival batch[ARRIVAL_BATCH];
+    int fds[ARRIVAL_BATCH];
+    unsigned count = 0;
+    for (held_conn *h = &held[first]; h < held + held_count && count < ARRIVAL_BATCH; h++) {
+        if (h->chosen != c) continue;
+        h->chosen = NULL;
+        members[count] = h;
+        batch[count] = (arrival){(uint32_t)h->listener->index, h->peer};
+        fds[count++] = h->fd;
+    }
+    c->seat->dispatched = c->dispatched; /* first, so the worker never expects too few */
+    if (packet_send(c->inbox[0], (ferry_str){(char *)batch, count * sizeof *batch}, fds, count))
+        c->seat->dispatched = c->dispatched -= count;
+    else
+        while (count) held_let_go(members[--count]);
+}
+
+static void held_hand_out(void) {
+    for (size_t i = 0; i < held_count; i++) {
+        if (held[i].listener->index >= 0) {
+            held[i].chosen = dispatch_choose(generation_current);
+        } else if (held[i].listener->fd < 0) {
+            master_count(connections_dropped, 1);
+            held_let_go(&held[i]);
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < held_count; i++) {
+        if (held[i].chosen) batch_send(i);
+        if (held[i].fd >= 0) held[kept++] = held[i];
+    }
+    held_count = kept;
+}
+
+static void held_add(int fd, listener *l, peer from) {
+    l->references++;
+    held[held_count++] = (held_conn){fd, l, from, NULL};
+}
+
+static bool take_back_batch(child *c) {
+    arrival batch[ARRIVAL_BATCH];
+    packet_fds fds;
+    unsigned most = MIN(child_unread(c), ARRIVAL_BATCH);
+    if (!most || held_count + ARRIVAL_BATCH > MOST_HELD || fd_count_free(most) < most) return false;
+    ssize_t length = packet_receive(c->inbox[1], batch, sizeof batch, &fds);
+    if (length <= 0) return false;
+
+    unsigned count = (unsigned)((size_t)length / sizeof *batch);
+    c->seat->dispatched = c->dispatched -= count;
+    for (unsigned i = 0; i < count && i < fds.count; i++)
+        held_add(packet_take_fd(&fds, i), c->generation->listeners[batch[i].listener],
+                 batch[i].peer);
+    master_count(connections_taken_back, fds.count);
+    master_count(connections_dropped, count - fds.count);
+    return true;
+}
+
+/* While no worker has room they stay where they are, for the seat's next worker if need be. */
+static void take_back_all(void) {
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            if (!child_unread(c) || !(c->stalled || c->state < CHILD_READY)) continue;
+            while (room_in_all() && take_back_batch(c)) held_hand_out();
+        }
+    }
+}
+
+static void retry_now(uv_timer_t *timer) {
+    dispatch_pump();
+}
+
+static void accept_later(void) {
+    listener_pause_all(true);
+    retry_ms = MIN(retry_ms * 2 + 1, LONGEST_RETRY_MS);
+    master_timer_start(&retry_timer, retry_now, retry_ms);
+}
+
+void dispatch_pump(void) {
+    held_hand_out();
+    take_back_all();
+    if (master_timer_running(&retry_timer)) return;
+    if (held_count || (retry_ms && !room_in_all()))
+        accept_later();
+    else
+        listener_pause_all(false);
+}
+
+static peer peer_from(const struct sockaddr_storage *address) {
+    peer p = {.family = address->ss_family};
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+    if (p.family == AF_INET) memcpy(p.address, &v4->sin_addr, sizeof v4->sin_addr);
+    if (p.family == AF_INET6) memcpy(p.address, &v6->sin6_addr, sizeof v6->sin6_addr);
+    if (p.family != AF_UNIX) p.port = ntohs(v4->sin_port);
+    return p;
+}
+
+static void note_no_room(void) {
+    CHILD_EACH(c, generation_current) {
+        if (c->role == LAUNCH_IO && (c->state != CHILD_READY || c->stalled || child_room(c)) &&
+            c->state != CHILD_ABSENT)
+            return;
+    }
+    log_limited(FERRY_WARN,
+                "every worker is at max_connections or its descriptor limit; new connections wait");
+    master_count(accept_pauses, 1);
+}
+
+bool dispatch_accept(listener *l) {
+    size_t most = held_count ? 0 : MIN(room_in_all(), ARRIVAL_BATCH);
+    if (!most && !held_count) note_no_room();
+    int cause = 0;
+    while (held_count < most && !cause) {
+        struct sockaddr_storage from = {0};
+        socklen_t length = sizeof from;
+        int fd = accept4(l->fd, (struct sockaddr *)&from, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd >= 0)
+            held_add(fd, l, peer_from(&from));
+        else
+            cause = errno;
+    }
+    size_t accepted = most ? held_count : 0;
+    master_count(connections_accepted, accepted);
+    held_hand_out();
+    watchdog_hurry();
+
+    bool shortage =
+        !accepted && (cause == EMFILE || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS);
+    if (shortage) {
+        log_limited(FERRY_WARN, "cannot accept: %s; new connections wait", strerror(cause));
+        master_count(accept_pauses, 1);
+    }
+    if (shortage || !most || held_count)
+        accept_later();
+    else
+        retry_ms = 0;
+    return accepted && cause != EAGAIN;
+}
+
+void dispatch_accept_all(void) {
+    LIST_EACH(listener, l, &listeners, link) {
+        for (int i = 0; l->index >= 0 && i < SOMAXCONN / ARRIVAL_BATCH && room_in_all(); i++)
+            if (!dispatch_accept(l)) break;
+    }
+}
+
+bool dispatch_is_empty(void) {
+    return !held_count;
+}
+
+bool dispatch_has_stranded(const generation *g) {
+    for (uint32_t i = 0; i < g->segment.seat_count && !master.stopping; i++)
+        if (child_unread(&g->children[i])) return true;
+    return false;
+}

@@ -1,0 +1,154 @@
+/* The control socket. A client sends one command, and gets one answer when the work is done. */
+#include "master/control/control.h"
+
+#include "master/accept/bind.h"
+#include "master/config/url.h"
+#include "master/control/status.h"
+#include "master/master.h"
+#include "master/reload/reload.h"
+#include "shared/ipc/channel.h"
+#include "shared/ipc/descriptor.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SHORTAGE_RETRY_MS = 100 };
+
+typedef struct client {
+    list link; /* on the list of what it waits for */
+    channel *channel;
+} client;
+
+static int socket_fd = -1;
+static char *socket_path;
+static uint64_t socket_identity;
+static uv_poll_t socket_poll;
+static uv_timer_t shortage_timer;
+static list unheard = LIST_INIT(unheard), awaiting_stop = LIST_INIT(awaiting_stop);
+
+static void client_free(client *c) {
+    list_remove(&c->link);
+    channel_free(c->channel);
+    free(c);
+}
+
+/* A socket's first message always fits, so nothing is left to send. */
+static void client_answer(client *c, bool succeeded, const char *text) {
+    ferry_out answer = {0};
+    ferry_put_bool(&answer, succeeded);
+    writer_put_string(&answer, text);
+    channel_send(c->channel, MESSAGE_ANSWER, &answer, NULL, 0);
+    writer_free(&answer);
+    client_free(c);
+}
+
+void control_answer(list *clients, bool succeeded, const char *text) {
+    LIST_EACH(client, c, clients, link) client_answer(c, succeeded, text);
+}
+
+static void client_said(message *m, void *arg) {
+    client *c = arg;
+    list_remove(&c->link);
+    if (!m) {
+        client_free(c);
+    } else if (m->type == MESSAGE_STATUS) {
+        char *text = status_json();
+        client_answer(c, true, text);
+        free(text);
+    } else if (m->type == MESSAGE_STOP) {
+        list_append(&awaiting_stop, &c->link);
+        master_stop(0);
+    } else if (m->type >= MESSAGE_RELOAD && m->type <= MESSAGE_UPGRADE) {
+        reload_request(m->type, ferry_get_bool(&m->body), &c->link);
+    } else {
+        client_answer(c, false, "the server does not know this command");
+    }
+    master_advance_soon();
+}
+
+static void client_new(int fd, list *waiting) {
+    client *c = must_alloc(sizeof *c);
+    c->channel = channel_new(master.loop, fd, client_said, c);
+    list_append(waiting, &c->link);
+}
+
+static void control_watch(uv_timer_t *timer);
+
+static void control_accept(uv_poll_t *poll, int status, int events) {
+    struct ucred caller;
+    socklen_t size = sizeof caller;
+    int fd = accept4(socket_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0 && errno != EAGAIN) {
+        uv_poll_stop(poll);
+        master_timer_start(&shortage_timer, control_watch, SHORTAGE_RETRY_MS);
+    }
+    if (fd < 0) return;
+    if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &size) &&
+        (!caller.uid || caller.uid == geteuid()))
+        client_new(fd, &unheard);
+    else
+        close(fd);
+}
+
+static void control_watch(uv_timer_t *timer) {
+    if (!socket_poll.loop) MUST(uv_poll_init(master.loop, &socket_poll, socket_fd) == 0);
+    uv_poll_start(&socket_poll, UV_READABLE, control_accept);
+}
+
+/* The default folder may lie in /tmp, where somebody else could have made it first. */
+static int default_folder_prepare(const char *path, problem *p) {
+    char *folder = config_default_control();
+    bool is_default = strcmp(folder, path) == 0;
+    *strrchr(folder, '/') = 0;
+    struct stat status;
+    int result = 0;
+    if (is_default && ((mkdir(folder, S_IRWXU) && errno != EEXIST) || lstat(folder, &status)))
+        result = problem_errno(p, "cannot make %s for the control socket", folder);
+    else if (is_default && (!S_ISDIR(status.st_mode) || status.st_uid != geteuid()))
+        result =
+            problem_set(p, "%s is not this user's folder; choose a path with --control", folder);
+    free(folder);
+    return result;
+}
+
+int control_start(const char *path, problem *p) {
+    struct sockaddr_storage address;
+    socklen_t length;
+    if (default_folder_prepare(path, p) || url_unix_address(path, &address, &length, p))
+        return FERRY_EFAILED;
+    char *name = must_format("the control socket %s (set by --control)", path);
+    mode_t mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
+    socket_fd = bind_socket(&address, length, SOCK_SEQPACKET, name, p);
+    umask(mask);
+    free(name);
+    if (socket_fd < 0) return FERRY_EFAILED;
+    socket_path = must_copy(path, strlen(path));
+    socket_identity = bind_file_identity(path);
+    control_watch(NULL);
+    return 0;
+}
+
+void control_stop(bool succeeded, const char *text) {
+    if (socket_path) bind_unlink(socket_path, socket_identity);
+    control_answer(&awaiting_stop, succeeded, text);
+}
+
+void control_carry_clients(carrier *c, list *clients) {
+    int fd;
+    if (carrier_is_reading(c)) {
+        while (carry_fd(c, &fd) >= 0) client_new(fd, clients);
+        return;
+    }
+    LIST_EACH(client, each, clients, link) carry_fd(c, &(int){channel_socket(each->channel)});
+    carry_fd(c, &(int){-1});
+}
+
+void control_carry(carrier *c) {
+    carry_fd(c, &socket_fd);
+    carry_string(c, &socket_path);
+    CARRY(c, socket_identity);
+    control_carry_clients(c, &unheard);
+    if (carrier_is_reading(c)) control_watch(NULL);
+}

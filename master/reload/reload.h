@@ -1,0 +1,30 @@
+/* Brings a new generation into service, or leaves everything as it was. The server's first start is
+ * a reload with nothing before it. */
+#pragma once
+
+#include "master/reload/carry.h"
+#include "master/supervise/generation.h"
+
+/* `kind` is MESSAGE_RELOAD, MESSAGE_ROLLBACK or MESSAGE_UPGRADE. The client, which may be NULL, is
+ * answered when the request ends. */
+void reload_request(message_type kind, bool force, list *client);
+
+void reload_advance(void);
+void reload_tick(uint64_t interval);
+bool reload_in_progress(void);
+
+/* The server is stopping. */
+void reload_abort(void);
+
+/* Changes whenever the generation that connections should move to does, so that a worker's late
+ * words about an earlier one are known for what they are. */
+uint64_t reload_round(void);
+bool reload_allows_moves(void);
+
+void reload_heard(child *c, message *m);
+void reload_refused(const child *sender, const char *why);
+
+/* Returns whether the reload has reported the crash, as the reason for its own failure. */
+bool reload_child_crashed(const child *c, const char *report);
+
+void reload_carry(carrier *c);

@@ -1,0 +1,225 @@
+/* The sender keeps a batch frozen until it has the verdict, and the receiver keeps its copy frozen
+ * until then too. Only the master gives one, once, so a connection never has two owners. If either
+ * side dies first, the verdict goes to the other. tests/model/move.pml checks this.
+ *
+ * A batch with module state is first restored in the trial worker, which has nothing to lose. */
+#include "master/reload/transfer.h"
+
+#include "master/master.h"
+#include "master/reload/reload.h"
+#include "master/supervise/watchdog.h"
+#include "shared/base/clock.h"
+
+#include <stdlib.h>
+
+enum { PATIENCE_MS = 1000, TRIAL_PATIENCE_MS = 3000, BYTES_PER_MS = 32 * 1024 };
+
+typedef struct transfer {
+    list link;
+    uint64_t number;
+    child *sender; /* NULL if it has died */
+    child *tester; /* the worker whose answer is awaited */
+    uint32_t count;
+    buffer offer;
+    packet_fds sockets;
+    uint64_t waited;
+} transfer;
+
+static list transfers = LIST_INIT(transfers);
+static uint64_t last_number;
+
+void transfer_retire(child *c) {
+    const generation *target = generation_current;
+    if (c->state == CHILD_READY) c->deadline = clock_ms() + target->config->drain_timeout;
+    c->state = CHILD_RETIRING;
+    ferry_out body = {0};
+    ferry_put_uint(&body, reload_round());
+    ferry_put_bool(&body, target->force);
+    ferry_put_uint(&body, c->deadline);
+    ferry_put_uint(&body, target->config->workers);
+    ferry_append(&body, generation_catalog(target));
+    child_send(c, MESSAGE_RETIRE, &body, NULL, 0);
+}
+
+void transfer_recall(child *c) {
+    c->state = CHILD_READY;
+    child_send(c, MESSAGE_STAY, NULL, NULL, 0);
+}
+
+static void receiver_tell(child *c, uint64_t number, bool taken) {
+    ferry_out body = {0};
+    ferry_put_uint(&body, number);
+    ferry_put_bool(&body, taken);
+    child_send(c, MESSAGE_ADMIT, &body, NULL, 0);
+}
+
+static void transfer_decide(transfer *t, verdict result, const char *why) {
+    if (t->tester && t->tester->role == LAUNCH_IO) {
+        t->tester->incoming -= t->count;
+        receiver_tell(t->tester, t->number, result == VERDICT_TAKEN);
+    }
+    child *sender = t->sender;
+    if (sender) {
+        ferry_out body = {0};
+        ferry_put_uint(&body, result);
+        writer_put_string(&body, why);
+        child_send(sender, MESSAGE_COMMIT, &body, NULL, 0);
+    }
+    if (result == VERDICT_TAKEN) master_count(connections_moved, t->count);
+    list_remove(&t->link);
+    packet_close_fds(&t->sockets);
+    buffer_free(&t->offer);
+    free(t);
+    if (result == VERDICT_REFUSED && sender) reload_refused(sender, why);
+}
+
+static void transfer_show(transfer *t, child *tester) {
+    bool trial = tester->role == LAUNCH_TRIAL;
+    t->tester = tester;
+    t->waited = 0;
+    if (!trial) tester->incoming += t->count;
+    ferry_out body = {0};
+    ferry_put_uint(&body, t->number);
+    ferry_put_uint(&body, t->count);
+    ferry_append(&body, buffer_bytes(&t->offer));
+    if (child_send(tester, MESSAGE_RESTORE, &body, t->sockets.fd, trial ? 0 : t->count))
+        transfer_decide(t, VERDICT_RETRY, "");
+    else if (!trial)
+        packet_close_fds(&t->sockets);
+}
+
+static void transfer_place(transfer *t) {
+    child *best = NULL;
+    CHILD_EACH(c, generation_current) {
+        if (child_room(c) < t->count || c->silent || c->renewed) continue;
+        if (!best || child_load(c) < child_load(best)) best = c;
+    }
+    t->tester = NULL;
+    if (best)
+        transfer_show(t, best);
+    else
+        transfer_decide(t, VERDICT_RETRY, "");
+}
+
+/* The trial worker is started when the first batch needs it. The sender tries again meanwhile. */
+static void transfer_try(transfer *t) {
+    child *trial = generation_trial(generation_current);
+    if (trial->state == CHILD_READY && !trial->fate) {
+        transfer_show(t, trial);
+    } else if (trial->last_crash && !trial->proven) {
+        transfer_decide(t, VERDICT_REFUSED, trial->last_crash);
+    } else {
+        transfer_decide(t, VERDICT_RETRY, "");
+        if (trial->state == CHILD_ABSENT) child_start(trial);
+    }
+}
+
+void transfer_offered(child *sender, message *m) {
+    transfer *t = must_alloc(sizeof *t);
+    *t = (transfer){.number = ++last_number, .sender = sender, .sockets = m->fds};
+    m->fds.count = 0;
+    list_append(&transfers, &t->link);
+    uint64_t round = ferry_get_u64(&m->body);
+    t->count = ferry_get_u32(&m->body);
+    bool has_state = ferry_get_bool(&m->body);
+    ferry_str saved = reader_rest(&m->body);
+
+    bool whole =
+        !m->body.error && t->count && t->count == t->sockets.count && t->count <= CHANNEL_FDS;
+    bool wanted =
+        sender->state == CHILD_RETIRING && round == reload_round() && reload_allows_moves();
+    if (!whole || !wanted || buffer_append(&t->offer, saved.ptr, saved.len))
+        transfer_decide(t, VERDICT_RETRY, "");
+    else if (has_state)
+        transfer_try(t);
+    else
+        transfer_place(t);
+    watchdog_hurry();
+}
+
+static void transfer_answered(transfer *t, verdict result, const char *why) {
+    bool current = t->tester->generation == generation_current && t->tester->state == CHILD_READY;
+    if (!current && t->sender)
+        transfer_decide(t, VERDICT_RETRY, "");
+    else if (result == VERDICT_TAKEN && t->tester->role == LAUNCH_TRIAL && current)
+        transfer_place(t);
+    else if (result == VERDICT_TAKEN && t->tester->role == LAUNCH_IO)
+        transfer_decide(t, result, "");
+    else
+        transfer_decide(t, result == VERDICT_REFUSED ? result : VERDICT_RETRY, why);
+}
+
+void transfer_restored(child *receiver, ferry_in *in) {
+    uint64_t number = ferry_get_u64(in);
+    verdict result = (verdict)ferry_get_u32(in);
+    char *why = reader_copy_string(in);
+    receiver->silent = false;
+    transfer *found = NULL;
+    LIST_EACH(transfer, t, &transfers, link) {
+        if (t->tester != receiver) continue;
+        t->waited = 0; /* it is working through them */
+        if (t->number == number) found = t;
+    }
+    /* Its last words may be read after its death, when it can own nothing. */
+    if (found && !receiver->dead) transfer_answered(found, result, why);
+    free(why);
+}
+
+static transfer *transfer_tested_by(const child *c) {
+    LIST_EACH(transfer, t, &transfers, link) {
+        if (t->tester == c) return t;
+    }
+    return NULL;
+}
+
+/* A trial worker takes batches in order, so only the first can be to blame for its crash. */
+void transfer_child_gone(child *c, const char *crash) {
+    LIST_EACH(transfer, t, &transfers, link) {
+        if (t->sender == c) t->sender = NULL;
+    }
+    bool blame = crash && c->role == LAUNCH_TRIAL;
+    for (transfer *t; (t = transfer_tested_by(c)); blame = false) {
+        char *why = must_format("restoring a connection's state failed: %s", crash ? crash : "");
+        transfer_decide(t, blame ? VERDICT_REFUSED : VERDICT_RETRY, why);
+        free(why);
+    }
+}
+
+static transfer *transfer_overdue(void) {
+    LIST_EACH(transfer, t, &transfers, link) {
+        bool trial = t->tester->role == LAUNCH_TRIAL;
+        uint64_t patience =
+            (trial ? TRIAL_PATIENCE_MS : PATIENCE_MS) + buffer_length(&t->offer) / BYTES_PER_MS;
+        if (t->waited < patience) continue;
+        if (trial)
+            child_kill(t->tester, "hung");
+        else if (t->sender)
+            return t; /* with the sender dead, the receiver is the only hope */
+    }
+    return NULL;
+}
+
+void transfer_tick(uint64_t interval) {
+    LIST_EACH(transfer, t, &transfers, link) t->waited += interval;
+    for (transfer *t; (t = transfer_overdue());) {
+        t->tester->silent = true;
+        transfer_decide(t, VERDICT_RETRY, "");
+    }
+}
+
+bool transfer_involves(const child *c) {
+    LIST_EACH(transfer, t, &transfers, link) {
+        if (!c || t->sender == c || t->tester == c) return true;
+    }
+    return false;
+}
+
+bool transfer_needs_trial(const generation *target) {
+    if (target != generation_current) return false;
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            if (c->state == CHILD_RETIRING) return true;
+        }
+    }
+    return transfer_involves(NULL);
+}

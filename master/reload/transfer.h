@@ -1,0 +1,24 @@
+/* The master's part in moving connections: it picks each batch's receiver, and is the one point
+ * where a move commits. */
+#pragma once
+
+#include "master/supervise/child.h"
+
+/* Tells a worker to move its connections to the current generation. It keeps its deadline. */
+void transfer_retire(child *c);
+
+/* Takes that back. */
+void transfer_recall(child *c);
+
+void transfer_offered(child *sender, message *m);
+void transfer_restored(child *receiver, ferry_in *in);
+
+/* `crash` describes its end, or is NULL if no connection's state can have caused it. */
+void transfer_child_gone(child *c, const char *crash);
+void transfer_tick(uint64_t interval);
+
+/* Whether the worker, or with NULL anybody, is a party to a batch that has no verdict yet. */
+bool transfer_involves(const child *c);
+
+/* Whether connections may still come to this generation. */
+bool transfer_needs_trial(const generation *g);

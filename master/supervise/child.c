@@ -1,0 +1,246 @@
+/* One worker, as the master sees it: started, heard, told to finish, and buried. */
+#include "master/supervise/child.h"
+
+#include "master/master.h"
+#include "master/reload/reload.h"
+#include "master/reload/transfer.h"
+#include "master/reload/upgrade.h"
+#include "master/supervise/spawn.h"
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+#include "shared/ipc/arrival.h"
+#include "shared/log/log.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+enum { FIRST_BACKOFF_MS = 25, LONGEST_BACKOFF_MS = 5000, BLAMELESS_BACKOFF_MS = 50 };
+enum { STABLE_AFTER_MS = 1000, KILL_GRACE_MS = 1000 };
+
+const char *child_name(const child *c) {
+    static char text[64];
+    snprintf(text, sizeof text, "%s worker %d", launch_role_name(c->role), c->pid);
+    return text;
+}
+
+const char *child_whereabouts(const child *c) {
+    static char text[256];
+    ferry_str label = generation_label(c->generation, c->seat->activity);
+    snprintf(text, sizeof text, "%s%.*s", label.len ? " in " : "", TEXT_ARGS(label));
+    return text;
+}
+
+uint32_t child_unread(const child *c) {
+    uint64_t arrivals = c->seat->arrivals;
+    return arrivals < c->dispatched ? (uint32_t)MIN(c->dispatched - arrivals, UINT32_MAX) : 0;
+}
+
+uint64_t child_load(const child *c) {
+    return (uint64_t)child_unread(c) + c->incoming + c->seat->connections;
+}
+
+uint32_t child_room(const child *c) {
+    if (c->role != LAUNCH_IO || c->state != CHILD_READY || c->stalled) return 0;
+    uint64_t load = child_load(c), capacity = c->seat->capacity;
+    return capacity > load ? (uint32_t)(capacity - load) : 0;
+}
+
+int child_send(child *c, message_type type, ferry_out *body, const int *fds, unsigned count) {
+    int result = c->control ? channel_send(c->control, type, body, fds, count) : FERRY_ECLOSED;
+    if (body) writer_free(body);
+    return result;
+}
+
+static void child_foretell(child *c, char *fate) {
+    if (c->fate)
+        free(fate);
+    else
+        c->fate = fate;
+}
+
+void child_kill(child *c, const char *why) {
+    if (!c->pid) return;
+    child_foretell(c, must_format("%s%s", why, child_whereabouts(c)));
+    kill(c->pid, SIGKILL);
+}
+
+void child_finish(child *c, uint64_t deadline) {
+    if (!c->pid) c->state = CHILD_ABSENT;
+    if (!c->pid || (c->state == CHILD_STOPPING && c->deadline <= deadline + KILL_GRACE_MS)) return;
+    if (c->state == CHILD_STARTING && (c->role != LAUNCH_TASK || !c->proven)) {
+        c->renewed = true; /* it has no work to finish, and its end is no crash */
+        child_kill(c, "was stopped while it started");
+    }
+    c->state = CHILD_STOPPING;
+    c->deadline = deadline + KILL_GRACE_MS;
+    ferry_out body = {0};
+    ferry_put_uint(&body, deadline);
+    ferry_put_bool(&body, c->renewed);
+    child_send(c, MESSAGE_FINISH, &body, NULL, 0);
+}
+
+static void child_ready(child *c, ferry_str introduction) {
+    buffer *first = &c->generation->introduction;
+    if (!buffer_length(first)) MUST(buffer_append(first, introduction.ptr, introduction.len) == 0);
+    if (!text_equal(buffer_bytes(first), introduction)) {
+        child_kill(c, "registered other things than the rest of its generation");
+    } else if (c->state == CHILD_STARTING) {
+        c->state = CHILD_READY;
+        c->proven = true;
+        c->started_at = clock_ms();
+    }
+}
+
+static void child_said(message *m, void *arg) {
+    child *c = arg;
+    if (!m) return; /* only waitpid says that it is dead */
+    switch (m->type) {
+    case MESSAGE_READY:
+        if (!m->body.error)
+            child_ready(c, reader_rest(&m->body));
+        else
+            child_kill(c, "could not be heard for lack of descriptors");
+        break;
+    case MESSAGE_FAILED: {
+        ferry_str reason = ferry_get_str(&m->body);
+        child_foretell(c, must_format("could not start: %.*s", (int)reason.len, reason.ptr));
+        break;
+    }
+    case MESSAGE_OFFER:
+        transfer_offered(c, m);
+        return;
+    case MESSAGE_RESTORED:
+        transfer_restored(c, &m->body);
+        return;
+    default:
+        reload_heard(c, m);
+        break;
+    }
+    master_advance_soon();
+}
+
+void child_attach(child *c, int socket) {
+    c->control = channel_new(master.loop, socket, child_said, c);
+}
+
+/* After waitpid, nothing of the dead worker's can change any more. */
+static void seat_vacate(child *c) {
+    generation *g = c->generation;
+    uint32_t lost = 0;
+    for (uint32_t i = 0; i < g->segment.seat_count && c->role == LAUNCH_TASK; i++)
+        lost += task_ring_sweep(segment_ring(&g->segment, i), c->index);
+    master_count(tasks_lost, lost);
+    master_count(connections_lost, c->role == LAUNCH_IO ? c->seat->connections : 0);
+
+    int unread_bytes = 0;
+    if (c->inbox[1] >= 0) ioctl(c->inbox[1], FIONREAD, &unread_bytes);
+    memset((void *)c->seat, 0, offsetof(seat, counters));
+    c->seat->dispatched = c->dispatched = (size_t)unread_bytes / sizeof(arrival);
+    c->watch = (child_watch){0};
+    c->stalled = c->silent = c->awaited = false;
+    c->pid = 0;
+    generation_ring_all(g);
+}
+
+/* A worker that was killed from outside, or by one bad task, is likely to work at once. */
+static void child_back_off(child *c, bool blameless) {
+    uint64_t now = clock_ms();
+    if (c->state != CHILD_STARTING && now - c->started_at >= STABLE_AFTER_MS)
+        c->crashes_in_a_row = 0;
+    uint32_t crashes = c->crashes_in_a_row++;
+    uint64_t delay = crashes ? (uint64_t)FIRST_BACKOFF_MS << MIN(crashes - 1, 16) : 0;
+    c->deadline = now + MIN(delay, blameless ? BLAMELESS_BACKOFF_MS : LONGEST_BACKOFF_MS);
+    c->state = CHILD_BACKOFF;
+    c->restarts++;
+}
+
+static void child_crashed(child *c, const char *how, bool blameless) {
+    char *report = must_format("%s %s", child_name(c), how);
+    bool wanted = c->state == CHILD_STARTING || c->state == CHILD_READY;
+    if (c->state == CHILD_STOPPING) master_note_abandoned();
+    master_count(worker_crashes, 1);
+    free(c->last_crash);
+    c->last_crash = must_copy(how, strlen(how));
+    seat_vacate(c);
+    if (wanted && c->role != LAUNCH_TRIAL)
+        child_back_off(c, blameless);
+    else
+        c->state = CHILD_ABSENT;
+    if (!reload_child_crashed(c, report)) log_error("%s", report);
+    transfer_child_gone(c, blameless ? NULL : report);
+    free(report);
+}
+
+static void child_ended(child *c, int status) {
+    c->dead = true;
+    channel_drain(c->control);
+    c->dead = false;
+    channel_free(c->control);
+    c->control = NULL;
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    bool unneeded = c->renewed && c->fate && !c->seat->turn;
+    if (c->state == CHILD_STOPPING && (code == 0 || code == LAUNCH_EXIT_ABANDONED || unneeded)) {
+        if (code == LAUNCH_EXIT_ABANDONED) master_note_abandoned();
+        seat_vacate(c);
+        c->state = CHILD_ABSENT;
+        transfer_child_gone(c, NULL);
+    } else {
+        bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && !c->fate;
+        child_foretell(c, must_format("%s%s", spawn_describe_end(status), child_whereabouts(c)));
+        child_crashed(c, c->fate, c->state != CHILD_STARTING && (killed || c->seat->task_deadline));
+    }
+    c->renewed = false;
+    free(c->fate);
+    c->fate = NULL;
+}
+
+static child *child_find(pid_t pid) {
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            if (c->pid == pid) return c;
+        }
+    }
+    return NULL;
+}
+
+/* As PID 1, the master also reaps strangers. */
+void child_reap_all(void) {
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        child *c = child_find(pid);
+        if (c)
+            child_ended(c, status);
+        else
+            upgrade_reaped(pid, status);
+    }
+}
+
+void child_start(child *c) {
+    generation *g = c->generation;
+    problem p = {0};
+    c->state = CHILD_STARTING;
+    c->started_at = clock_ms();
+    c->deadline = c->started_at + g->config->start_timeout;
+    if (c->role == LAUNCH_IO && c->inbox[0] < 0 &&
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, c->inbox))
+        problem_errno(&p, "cannot make its inbox");
+
+    launch orders = {.role = c->role,
+                     .generation = g->number,
+                     .seat = c->index,
+                     .bells = g->bells,
+                     .segment = g->segment_fd,
+                     .inbox = c->inbox[1]};
+    pid_t pid = p.text[0] ? -1 : spawn_worker(g->snapshot, orders, &c->control, child_said, c, &p);
+    if (pid > 0) {
+        c->pid = pid;
+        return;
+    }
+    char *how = must_format("could not start: %s", p.text);
+    child_crashed(c, how, false);
+    free(how);
+}

@@ -1,0 +1,99 @@
+/* Makes and frees generations, and reads what their workers have declared and counted. */
+#include "master/supervise/generation.h"
+
+#include "master/master.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+list generations = LIST_INIT(generations);
+generation *generation_current;
+
+generation *generation_attach(snapshot *s, uint32_t number, int segment_fd, problem *p) {
+    segment shared;
+    if (segment_fd < 0 || segment_map(&shared, s->config, segment_fd)) {
+        problem_errno(p, "cannot make the workers' shared memory");
+        fd_close(&segment_fd);
+        return NULL;
+    }
+    generation *g = must_alloc(sizeof *g + shared.seat_count * sizeof(child));
+    *g = (generation){.number = number,
+                      .snapshot = snapshot_hold(s),
+                      .config = s->config,
+                      .segment = shared,
+                      .segment_fd = segment_fd,
+                      .wanted = true};
+    g->listeners = must_alloc(s->config->listener_count * sizeof(listener *));
+    for (uint32_t i = 0; i < shared.seat_count; i++)
+        g->children[i] = (child){.generation = g,
+                                 .seat = segment_seat(&shared, i),
+                                 .index = i,
+                                 .role = i < shared.task_seats ? LAUNCH_TASK : LAUNCH_IO,
+                                 .inbox = {-1, -1}};
+    generation_trial(g)->role = LAUNCH_TRIAL;
+    list_append(&generations, &g->link);
+    return g;
+}
+
+static int generation_equip(generation *g, problem *p) {
+    g->bells.fd = must_alloc(g->segment.seat_count * sizeof(int));
+    for (; g->bells.count < g->segment.seat_count; g->bells.count++)
+        if ((g->bells.fd[g->bells.count] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+            return problem_errno(p, "cannot make an eventfd for each worker");
+    return listener_acquire_all(g->config, g->listeners, p);
+}
+
+generation *generation_new(snapshot *s, uint32_t number, problem *p) {
+    generation *g = generation_attach(s, number, segment_create(s->config), p);
+    if (!g || !generation_equip(g, p)) return g;
+    generation_free(g);
+    return NULL;
+}
+
+void generation_free(generation *g) {
+    CHILD_EACH(c, g) {
+        for (counter which = 0; which < COUNTER_COUNT; which++)
+            counters_add(&master.counters, which, c->seat->counters.value[which]);
+        fd_close(&c->inbox[0]);
+        fd_close(&c->inbox[1]);
+        free(c->last_crash);
+        free(c->fate);
+    }
+    for (size_t i = 0; i < g->config->listener_count; i++) listener_release(g->listeners[i]);
+    if (generation_current == g) generation_current = NULL;
+    list_remove(&g->link);
+    free(g->listeners);
+    buffer_free(&g->introduction);
+    fd_list_close(&g->bells);
+    fd_close(&g->segment_fd);
+    segment_unmap(&g->segment);
+    snapshot_release(g->snapshot);
+    free(g);
+}
+
+void generation_ring_all(const generation *g) {
+    for (size_t i = 0; i < g->bells.count; i++)
+        if (g->children[i].pid) eventfd_write(g->bells.fd[i], 1);
+}
+
+ferry_str generation_label(const generation *g, uint32_t id) {
+    ferry_in in = reader_over(buffer_bytes(&g->introduction));
+    ferry_str label = FERRY_STR("");
+    if (id > ferry_get_array(&in)) return label;
+    while (id--) label = ferry_get_str(&in);
+    return label;
+}
+
+ferry_str generation_catalog(const generation *g) {
+    ferry_in in = reader_over(buffer_bytes(&g->introduction));
+    ferry_get_packed(&in);
+    return ferry_get_packed(&in);
+}
+
+uint64_t generation_total(counter which) {
+    uint64_t total = master.counters.value[which];
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) total += c->seat->counters.value[which];
+    }
+    return total;
+}

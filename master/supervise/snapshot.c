@@ -1,0 +1,81 @@
+/* Takes snapshots. The executable needs no copy: the kernel lets nobody write a running one. */
+#include "master/supervise/snapshot.h"
+
+#include "master/config/load.h"
+#include "master/supervise/runpath.h"
+#include "shared/base/buffer.h"
+#include "shared/memory/memfd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int file_read(const char *path, buffer *content) {
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return -1;
+    ssize_t length = fstat(fd, &status) ? -1 : 1;
+    if (length > 0 && !S_ISREG(status.st_mode)) {
+        errno = S_ISDIR(status.st_mode) ? EISDIR : ENOEXEC;
+        length = -1;
+    }
+    while (length > 0) {
+        size_t room = content->data ? 4096 : (size_t)status.st_size + 4096;
+        char *at = buffer_reserve(content, room);
+        errno = EFBIG;
+        length = at ? TEMP_FAILURE_RETRY(read(fd, at, room)) : -1;
+        if (length > 0) buffer_commit(content, (size_t)length);
+    }
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return (int)length;
+}
+
+static int snapshot_add_module(snapshot *s, const module_config *m, problem *p) {
+    buffer content = {0};
+    int fd = -1;
+    if (file_read(m->path, &content))
+        problem_errno(p, "%s: cannot read the module %s", m->origin, m->path);
+    else if (runpath_collect(buffer_bytes(&content), m->path, &s->library_path))
+        problem_set(p, "%s: %s is not a whole shared object for this machine", m->origin, m->path);
+    else if ((fd = memfd_constant(basename(m->path), buffer_bytes(&content))) < 0)
+        problem_errno(p, "cannot keep a copy of %s", m->path);
+    buffer_free(&content);
+    if (fd < 0) return FERRY_EFAILED;
+    s->modules.fd[s->modules.count++] = fd;
+    return 0;
+}
+
+snapshot *snapshot_take(char *const *flags, problem *p) {
+    config *c = config_load(flags, p);
+    if (!c) return NULL;
+    snapshot *s = must_alloc(sizeof *s);
+    *s = (snapshot){1,
+                    c,
+                    open("/proc/self/exe", O_PATH | O_CLOEXEC),
+                    {must_alloc(c->module_count * sizeof(int)), 0},
+                    must_copy("", 0)};
+    int failure = s->executable < 0 ? problem_errno(p, "cannot open /proc/self/exe") : 0;
+    for (size_t i = 0; i < c->module_count && !failure; i++)
+        failure = snapshot_add_module(s, &c->modules[i], p);
+    if (!failure) return s;
+    snapshot_release(s);
+    return NULL;
+}
+
+snapshot *snapshot_hold(snapshot *s) {
+    s->references++;
+    return s;
+}
+
+void snapshot_release(snapshot *s) {
+    if (!s || --s->references) return;
+    config_free(s->config);
+    fd_close(&s->executable);
+    fd_list_close(&s->modules);
+    free(s->library_path);
+    free(s);
+}

@@ -1,0 +1,20 @@
+/* What a generation runs: a configuration, an executable and the modules' bytes, as they were at
+ * one moment. Nothing that happens on disk afterwards changes it. */
+#pragma once
+
+#include "shared/config/config.h"
+#include "shared/ipc/descriptor.h"
+
+typedef struct snapshot {
+    unsigned references;
+    config *config;
+    int executable;
+    fd_list modules;    /* sealed memfds */
+    char *library_path; /* the folders that the modules name relative to their own, with colons */
+} snapshot;
+
+/* Loads the configuration and copies the modules. NULL and the problem on failure. */
+snapshot *snapshot_take(char *const *flags, problem *p);
+
+snapshot *snapshot_hold(snapshot *s);
+void snapshot_release(snapshot *s); /* NULL is harmless */

@@ -94,10 +94,11 @@ class Process:
         return sum(int(Path(f"/proc/{thread}/schedstat").read_text().split()[0])
                    for thread in self.threads("CompilerThre"))
 
-    def memory(self) -> int:
-        """Proportional set size in bytes: a page that processes share counts once."""
+    def memory(self, code: bool = False) -> int:
+        """Proportional set size in bytes. Code's share varies with what else the machine runs."""
+        field = "Pss" if code else "Pss_(?:Anon|Shmem)"
         rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in self.pids())
-        return 1024 * sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE)))
+        return 1024 * sum(map(int, re.findall(rf"^{field}: +(\d+)", rollups, re.MULTILINE)))
 
     def descriptors(self) -> int:
         return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in self.pids())

@@ -159,7 +159,7 @@ def reload(rig: Rig, name: str, workload: Workload) -> Samples:
 
 
 def hundred_reloads(rig: Rig, name: str, workload: Workload) -> Samples:
-    """Counts from the second reload, when the server holds a snapshot to roll back to."""
+    """Counts from the tenth reload, when the master's heap has reached its working size."""
     def holdings_after(reloads: int) -> tuple[int, int, int]:
         for _ in range(reloads):
             reload_under(replace(rig, seconds=0.05), load, 0)
@@ -168,7 +168,7 @@ def hundred_reloads(rig: Rig, name: str, workload: Workload) -> Samples:
     with warmed(rig, name, workload) as load:
         server = load.server
         while True:
-            before, after = holdings_after(2), holdings_after(100)
+            before, after = holdings_after(10), holdings_after(100)
             yield {Measure.MEMORY_GROWTH: 100 * (after[0] / before[0] - 1),
                    Measure.DESCRIPTOR_GROWTH: after[1] - before[1],
                    Measure.PROCESS_GROWTH: after[2] - before[2]}
@@ -197,5 +197,6 @@ def at_rest(rig: Rig, name: str, workload: Workload) -> Samples:
             before = server.cpu_ns()
             time.sleep(rig.seconds)
             sample = {Measure.IDLE: server.cpu_ns_since(before) / rig.seconds / 1e7,
-                      Measure.READY: ready * 1000, Measure.MEMORY: server.memory() / 2**20}
+                      Measure.READY: ready * 1000,
+                      Measure.MEMORY: server.memory(code=True) / 2**20}
         yield sample

@@ -60,8 +60,9 @@ public final class Peer {
                 .childHandler(new ChannelInitializer<Channel>() {
                     @Override
                     protected void initChannel(Channel channel) {
-                        if (tls != null) channel.pipeline().addLast(tls.newHandler(channel.alloc()));
-                        build(channel.pipeline(), service);
+                        ChannelPipeline pipeline = channel.pipeline();
+                        if (tls != null) pipeline.addLast(tls.newHandler(channel.alloc()));
+                        build(pipeline, service);
                     }
                 })
                 .bind("127.0.0.1", Integer.parseInt(args[1])).sync()

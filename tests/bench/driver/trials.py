@@ -159,16 +159,16 @@ def reload(rig: Rig, name: str, workload: Workload) -> Samples:
 
 
 def hundred_reloads(rig: Rig, name: str, workload: Workload) -> Samples:
-    """Counts from the tenth reload, when the master's heap has reached its working size."""
+    """Counts the second hundred: during the first, the master's heap reaches its working size."""
     def holdings_after(reloads: int) -> tuple[int, int, int]:
         for _ in range(reloads):
-            reload_under(replace(rig, seconds=0.05), load, 0)
+            reload_under(replace(rig, seconds=0.03), load, 0)
         return server.memory(), server.descriptors(), len(server.pids())
 
     with warmed(rig, name, workload) as load:
         server = load.server
         while True:
-            before, after = holdings_after(10), holdings_after(100)
+            before, after = holdings_after(100), holdings_after(100)
             yield {Measure.MEMORY_GROWTH: 100 * (after[0] / before[0] - 1),
                    Measure.DESCRIPTOR_GROWTH: after[1] - before[1],
                    Measure.PROCESS_GROWTH: after[2] - before[2]}

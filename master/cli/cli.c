@@ -11,21 +11,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* An upgraded master starts here too, with connections to lose. So the verdict rests on the words
+ * alone, which have passed before, and whatever files or the resolver say is left to the master. */
 static int run_server(invocation *called) {
-    problem *p = &called->problem;
-    if (config_check_flags(called->words, p)) return EXIT_USAGE;
-    config *c = config_load_stated(called->words, p);
-    if (!c) return EXIT_FAILURE;
-    bool listens = c->listener_count;
-    config_free(c);
-    if (listens) return server_run(called->argv, called->words);
-    problem_set(p, "nothing to listen on; add --listen rpc://127.0.0.1:7000, or a \"listen\" list "
-                   "in the file that --config names");
+    bool may_listen;
+    if (config_check_flags(called->words, &may_listen, &called->problem)) return EXIT_USAGE;
+    if (may_listen) return server_run(called->argv, called->words);
+    problem_set(&called->problem,
+                "nothing to listen on; add --listen rpc://127.0.0.1:7000, or --config FILE");
     return EXIT_USAGE;
 }
 
 static int run_check(invocation *called) {
-    if (config_check_flags(called->words, &called->problem)) return EXIT_USAGE;
+    bool may_listen;
+    if (config_check_flags(called->words, &may_listen, &called->problem)) return EXIT_USAGE;
     return server_check(called->words);
 }
 

@@ -81,6 +81,7 @@ static const column workers[] = {
     {"GENERATION", "generation", format_text},
     {"STATE", "state", format_text},
     {"CONNECTIONS", "connections", format_text},
+    {"TASKS", "tasks", format_text},
     {"MEMORY", "memory", format_size},
     {"RESTARTS", "restarts", format_text},
     {"LAST CRASH", "last_crash", format_text},

@@ -66,10 +66,10 @@ static int check_control(const draft *d) {
     return 0;
 }
 
-static int draft_fill(draft *d, char *const *flags, bool with_file) {
+static int draft_fill(draft *d, char *const *flags) {
     const char *file = NULL;
     return apply_flags(d, flags, &file) ||
-           (file && with_file ? apply_file(d, flags, file) : apply_listen_flags(d, flags)) ||
+           (file ? apply_file(d, flags, file) : apply_listen_flags(d, flags)) ||
            draft_settle_limits(&d->config->limits, &d->stated, d->problem) || check_control(d);
 }
 
@@ -98,28 +98,28 @@ static void count_cpus(draft *d) {
     if (report[0] && d->config->log_level <= FERRY_INFO) log_info("%s, since %s", report, reason);
 }
 
-static config *draft_abandon(draft *d) {
-    config_free(d->config);
-    return NULL;
-}
-
 config *config_load(char *const *flags, problem *p) {
     draft d = {.config = config_new(), .problem = p};
-    if (draft_fill(&d, flags, true)) return draft_abandon(&d);
+    if (draft_fill(&d, flags)) {
+        config_free(d.config);
+        return NULL;
+    }
     count_cpus(&d);
     return d.config;
 }
 
-config *config_load_stated(char *const *flags, problem *p) {
+int config_check_flags(char *const *flags, bool *may_listen, problem *p) {
     draft d = {.config = config_new(), .problem = p};
-    return draft_fill(&d, flags, true) ? draft_abandon(&d) : d.config;
-}
-
-int config_check_flags(char *const *flags, problem *p) {
-    draft d = {.config = config_new(), .problem = p};
-    int failed = draft_fill(&d, flags, false);
+    flag_reader r = {.words = flags, .known = flags_of_server()};
+    int status;
+    *may_listen = false;
+    while ((status = flags_next(&r, p)) > 0) {
+        const setting *s = r.flag->setting;
+        *may_listen |= r.flag == &r.known[FLAG_LISTEN] || r.flag == &r.known[FLAG_CONFIG];
+        if (s && s->type != SETTING_PATH && draft_set(&d, s, r.value, (place){s->flag, 0})) break;
+    }
     config_free(d.config);
-    return failed ? FERRY_EFAILED : 0;
+    return status ? FERRY_EFAILED : 0;
 }
 
 char *config_load_control(const char *file, problem *p) {

@@ -7,11 +7,9 @@
  */
 config *config_load(char *const *flags, problem *p);
 
-/* The same, but it neither works out nor logs the worker counts that were left to the CPUs. */
-config *config_load_stated(char *const *flags, problem *p);
-
-/* Fails for what is wrong in the flags themselves, whatever the file holds. */
-int config_check_flags(char *const *flags, problem *p);
+/* Fails for a flag that is unknown or has a bad value. It looks at no file and resolves no name.
+ * `may_listen` tells whether the flags name a listener or a file. */
+int config_check_flags(char *const *flags, bool *may_listen, problem *p);
 
 /* The control socket that `file` names, or the default, which the caller frees; or NULL and the
  * problem. The file's other settings may be wrong, and their variables unset. */

@@ -6,6 +6,7 @@
  *   state                      "saved", "stays", "scratch" or "unsaved"
  *   on_save, on_restore, on_moved
  *                              a fault to raise there, for connections that have sent "mark"
+ *   pass_trial                 whether on_restore spares the trial worker, and so hits the receiver
  */
 #include "testing.h"
 
@@ -131,6 +132,15 @@ static int alarm_open(ferry_ctx *ctx) {
     return ferry_timer_start(ctx, 0, 3600000, 0);
 }
 
+static bool is_trial_worker(void) {
+    static const char trial[] = "ferry\0worker\0trial";
+    char command[sizeof trial] = "";
+    int file = open("/proc/self/cmdline", O_RDONLY);
+    if (file < 0 || read(file, command, sizeof command) < 0) abort();
+    close(file);
+    return !memcmp(command, trial, sizeof trial);
+}
+
 static ferry_state_spec state_spec(ferry_module *m) {
     const char *kind = ferry_setting(m, "state", "saved");
     ferry_state_spec spec = {.size = sizeof(counter), .release = counter_release};
@@ -148,13 +158,15 @@ FERRY_MODULE(m) {
     const char *handlers = ferry_setting(m, "handlers", "lines counter");
     on_save = ferry_cstr(ferry_setting(m, "on_save", ""));
     on_restore = ferry_cstr(ferry_setting(m, "on_restore", ""));
+    if (ferry_setting_bool(m, "pass_trial", false) && is_trial_worker()) on_restore.len = 0;
     on_moved = ferry_cstr(ferry_setting(m, "on_moved", ""));
     FERRY_HANDLER(m, ferry_setting(m, "name", "counter"), .was = ferry_setting(m, "was", NULL),
                   .state = state_spec(m), .open = counter_open, .read = counter_read,
                   .timer = counter_timer, .moved = counter_moved, .close = counter_close);
     FERRY_HANDLER(m, "stars", .write = stars_write);
     if (strstr(handlers, "pairs")) FERRY_HANDLER(m, "pairs", .decode = pairs_decode);
-    if (strstr(handlers, "alarm")) FERRY_HANDLER(m, "alarm", .open = alarm_open);
+    if (strstr(handlers, "alarm"))
+        FERRY_HANDLER(m, "alarm", .open = alarm_open, .timer = counter_timer);
     if (strstr(handlers, "greeter"))
         FERRY_HANDLER(m, "greeter", .open = greeter_open,
                       .state = {.size = sizeof(int), .flags = FERRY_STATE_SCRATCH});

@@ -172,6 +172,7 @@ FERRY_MODULE(m) {
     ferry_task(m, "raise", task_raise, NULL);
     ferry_task(m, "note", task_note, NULL);
     ferry_task(m, "heed", task_heed, NULL);
+    ferry_blocking_method(m, "task_echo", task_same, NULL);
     ferry_method(m, "await", method_await, NULL);
     ferry_blocking_method(m, "wait", method_wait, NULL);
     ferry_method(m, "wait_on_loop", method_wait, NULL);

@@ -21,7 +21,7 @@ def check_log(log, expected_errors):
 def _shape(status):
     """What decides how many descriptors a server at rest needs."""
     return (sorted(worker["role"] for worker in status["workers"]),
-            len(status["listeners"]), len(status["modules"]))
+            [each["url"] for each in status["listeners"]], len(status["modules"]))
 
 
 def _kinds(pid):

@@ -44,6 +44,13 @@ def counters(server, count, **options):
     return clients
 
 
+def marked(clients):
+    """Makes the hooks of these connections raise the module's faults."""
+    for client in clients:
+        client.ask("mark")
+    return clients
+
+
 def generations(clients):
     """The generation that serves each client, after a check that its state is whole."""
     for client in clients:

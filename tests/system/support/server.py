@@ -259,7 +259,7 @@ class Server:
 
     def expect_crash(self, pid=r"\d+"):
         """Expects what a worker and the master log about that worker's death, or any worker's."""
-        self.expect_errors(rf"(io|task|tls)\[{pid}\]", rf"worker {pid}\b")
+        self.expect_errors(rf"(io|task|tls|trial)\[{pid}\]", rf"worker {pid}\b")
 
     # Signals
 

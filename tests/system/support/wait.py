@@ -1,8 +1,9 @@
 """Waiting on conditions, and on module code that stands at a gate."""
+import os
 import time
 
 # Seconds before a wait gives up. Only a failing test waits this long.
-PATIENCE = 30
+PATIENCE = int(os.environ.get("FERRY_PATIENCE", 30))
 
 
 def wait_for(condition, what, timeout=PATIENCE):

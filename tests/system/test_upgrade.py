@@ -1,0 +1,110 @@
+"""A new binary takes over under the same pid."""
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import process
+from support.build import FERRY
+from support.counter import Counter, counters, generations, release
+from support.load import Load
+
+
+def install(path, content):
+    draft = path.with_name("draft")
+    draft.write_bytes(content)
+    draft.chmod(0o755)
+    draft.replace(path)
+
+
+def marked(mark):
+    """The same program in a file that can be told from the others."""
+    return FERRY.read_bytes() + mark
+
+
+def runs(pid, mark):
+    return Path(f"/proc/{pid}/exe").read_bytes().endswith(mark)
+
+
+@pytest.fixture
+def binary(folder):
+    install(folder / "ferry", marked(b"first"))
+    return folder / "ferry"
+
+
+@pytest.fixture
+def server(start, binary):
+    server = start(**release(), workers=2, binary=binary)
+    server.binary = FERRY  # for commands, whatever becomes of the installed one
+    return server
+
+
+def test_an_upgrade_keeps_the_pid_the_connections_and_the_totals(server, binary):
+    resting, before = counters(server, 20), server.status()
+    install(binary, marked(b"second"))
+    with Load(Counter.count, counters(server, 2)) as load:
+        server.succeeds("upgrade")
+        load.advance()
+    after = server.settle()
+    assert (after["pid"], after["listeners"]) == (before["pid"], before["listeners"])
+    assert all(runs(pid, b"second") for pid in server.processes())
+    assert generations(resting) == [2] * 20
+    assert after["counters"]["connections_accepted"] == 22
+    assert after["uptime_ms"] >= before["uptime_ms"]
+
+
+def test_the_signal_upgrades_and_the_new_master_supervises(server, binary):
+    clients, old = counters(server, 3), server.pids()
+    install(binary, marked(b"second"))
+    server.signal(signal.SIGUSR2)
+    process.wait_gone(*old)
+    assert runs(server.pid, b"second")
+    server.succeeds("upgrade")
+    server.reload()
+    assert generations(clients) == [4] * 3
+    server.settle()
+    server.kill(*server.pids())
+    assert generations(counters(server, 1)) == [4]
+
+
+def test_calls_in_flight_and_workers_that_drain_outlive_an_upgrade(server):
+    [pinned], client = counters(server, 1), server.rpc()
+    pinned.ask("pin")
+    server.reload()
+    call_id = client.begin("work", 400)
+    server.succeeds("upgrade")
+    assert client.result(call_id) == 400 and generations([pinned]) == [1]
+    pinned.ask("unpin")
+    server.settle()
+    assert generations([pinned]) == [3]
+
+
+def test_a_broken_binary_is_refused(server, binary):
+    clients = counters(server, 3)
+    for content in (b"no program", FERRY.read_bytes()[:5000],
+                    Path(shutil.which("true")).read_bytes(), b"#!/bin/sh\nkill -SEGV $$\n"):
+        install(binary, content)
+        assert str(binary) in server.fails("upgrade")
+    binary.unlink()
+    assert str(binary) in server.fails("upgrade")
+    assert generations(clients) == [1] * 3 and runs(server.pid, b"first")
+
+
+def test_a_bad_configuration_fails_an_upgrade_and_loses_nothing(server):
+    clients = counters(server, 3)
+    server.configure(modules=["absent.so"])
+    assert "absent.so" in server.fails("upgrade")
+    assert generations(clients) == [1] * 3
+    server.reload(**release())
+    assert set(generations(clients)) == {server.generation()}
+
+
+def test_until_an_upgrade_every_new_worker_runs_the_old_binary(server, binary):
+    install(binary, marked(b"second"))
+    server.kill(server.pids()[0])
+    server.settle()
+    assert all(runs(pid, b"first") for pid in server.processes())
+    server.reload()
+    server.settle()
+    assert all(runs(pid, b"first") for pid in server.processes())

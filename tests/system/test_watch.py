@@ -1,0 +1,62 @@
+"""`ferry run --watch` reloads when a file has been written."""
+import shutil
+import time
+
+import pytest
+
+from support.build import SOURCES, compile_shared
+from support.server import module
+from support.wait import wait_for
+
+
+@pytest.fixture
+def path(compiled, folder):
+    return folder / shutil.copy(compiled("probe"), folder)
+
+
+@pytest.fixture
+def server(start, path):
+    return start(modules=["demo", path], flags=["--watch"])
+
+
+def wait_tag(client, tag):
+    wait_for(lambda: client.call("tag") == tag, f"the tag {tag}")
+
+
+def test_a_relinked_module_is_loaded(server, path):
+    client = server.rpc()
+    assert client.call("count") == 1
+    compile_shared(SOURCES / "probe.c", path, '-DBUILD_TAG="relinked"')
+    wait_tag(client, "relinked")
+    assert client.call("count") == 2
+
+
+def test_a_module_is_not_loaded_until_its_writer_has_finished(server, path, compiled):
+    client, content = server.rpc(), compiled("probe", '-DBUILD_TAG="rebuilt"').read_bytes()
+    path.unlink()
+    with path.open("wb", buffering=0) as file:
+        file.write(content[:4096])
+        time.sleep(0.5)
+        file.write(content[4096:])
+    wait_tag(client, "rebuilt")
+    assert server.counter("reloads_failed") == 0
+
+
+def test_watching_goes_on_after_a_failure_and_follows_the_new_modules(server, compiled, folder):
+    client, other = server.rpc(), folder / "elsewhere/probe.so"
+    server.configure(wrokers=2)
+    server.wait_log("wrokers")
+    other.parent.mkdir()
+    shutil.copy(compiled("probe"), other)
+    server.configure(wrokers=None, modules=["demo", module(other, size=1)])
+    wait_for(lambda: client.call("settings")[2] == 1, "the new configuration")
+    shutil.copy(compiled("probe", '-DBUILD_TAG="rebuilt"'), folder / "draft")
+    (folder / "draft").replace(other)
+    wait_tag(client, "rebuilt")
+
+
+def test_other_files_in_the_same_folders_are_ignored(server, path):
+    path.with_name("probe.o").write_bytes(b"object")
+    server.config_path.with_name("notes.txt").write_text("text")
+    time.sleep(0.4)
+    assert server.generation() == 1

@@ -2,6 +2,7 @@
 import socket
 import struct
 import time
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,7 @@ from support import process
 from support.build import KIB, MIB, SANITIZED
 from support.client import frame, pattern
 from support.load import Load, background, count_up
-from support.wait import PATIENCE
+from support.wait import PATIENCE, wait_for
 
 SHELL = {"modules": ["demo", "shell"], "listen": ["rpc", "shell", "frames"]}
 # More than the kernel buffers for a client with a small window.
@@ -171,6 +172,19 @@ def test_a_silent_connection_is_closed_at_the_idle_limit(start, command, setting
 
 def test_a_connection_that_awaits_a_reply_is_not_idle(start):
     assert start(idle_timeout="500ms").rpc().call("work", 800) == 800
+
+
+@pytest.mark.parametrize("peer_timeout, probed", [("1m", True), (0, False)])
+def test_the_kernel_is_told_to_probe_silent_peers(start, peer_timeout, probed):
+    client = start(peer_timeout=peer_timeout).rpc()
+    client.call("pid")
+    ports = [f":{end[1]:04X}" for end in (client.socket.getpeername(), client.socket.getsockname())]
+
+    def timer():
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        return next((row[5][:2] for row in rows if [row[1][-5:], row[2][-5:]] == ports), None)
+
+    wait_for(lambda: timer() == ("02" if probed else "00"), "the keep-alive timer")
 
 
 @real_allocator

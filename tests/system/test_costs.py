@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support import process
-from support.build import SANITIZED
+from support.build import MIB, SANITIZED
 from support.client import frame
 
 
@@ -40,6 +40,19 @@ def test_steady_requests_allocate_nothing(start, compiled, folder, scheme, step)
     warm = allocations_after(100)
     assert all(warm), "the counter is not in place"
     assert allocations_after(200) == warm
+
+
+def test_replies_to_one_read_are_one_write(server):
+    call_in_batches(server.rpc(), "add", 1, 2)
+    server.wait_counter("flushes")
+    assert server.counter("flushes") == 1
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory would be measured")
+def test_many_workers_touch_little_shared_memory(start):
+    server = start(workers=64, task_workers=8, dispatch="round-robin", stall_skip="20s")
+    assert [server.rpc().call("work", 0) for _ in range(64)] == [0] * 64
+    assert max(process.memory(pid, "RssShmem") for pid in server.processes()) < 4 * MIB
 
 
 def test_an_idle_server_uses_no_cpu(start):

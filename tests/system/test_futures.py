@@ -69,6 +69,19 @@ def test_scheduled_calls_run_in_order_unless_cancelled(client):
     assert client.call("schedule_order") == ".abc"
 
 
+def test_calls_that_always_schedule_more_leave_time_for_sockets_and_tasks(client):
+    client.call("spin", 600000)
+    assert [client.call("await", ["task", "twice", n]) for n in range(5)] == [0, 2, 4, 6, 8]
+    client.call("spin", 0)
+
+
+def test_a_kept_future_lasts_until_it_is_released(client):
+    client.call("keep", "value")
+    client.call("await", ["sleep", 5])
+    assert client.call("release") == "value"
+    assert client.error("release").code == "stale"
+
+
 def test_threads_can_complete_many_promises(client):
     ids = client.begin_all(("await", ["thread", n]) for n in range(200))
     assert [client.result(each) for each in ids] == list(range(200))

@@ -217,6 +217,16 @@ def test_a_worker_that_outgrows_its_memory_is_renewed_with_its_connections(start
     assert (server.counter("worker_renewals"), server.counter("worker_crashes")) == (1, 0)
 
 
+def test_a_task_worker_is_renewed_too_and_no_task_is_lost(start):
+    server = start(modules=["demo", "probe"], max_worker_memory="96MiB")
+    [grown] = server.pids("task")
+    with Load(lambda client, _: client.call("work", 2), [server.rpc(), server.rpc()]) as load:
+        server.rpc().call("task_hog", 100 * MIB)
+        process.wait_gone(grown)
+        load.advance()
+    assert (server.counter("worker_renewals"), server.counter("worker_crashes")) == (1, 0)
+
+
 def test_many_reloads_under_load_lose_nothing_and_nothing_grows(start):
     server = start(**release(), workers=2)
     resting = counters(server, 100)

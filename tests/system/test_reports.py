@@ -1,10 +1,19 @@
 """What the log says about crashed and stalled workers."""
 import re
+import subprocess
+import sys
 import time
 
 import pytest
 
 from support import process
+
+# Attaches with PTRACE_SEIZE, which does not stop the process, until its input ends.
+DEBUGGER = """
+import ctypes, sys
+print(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), None, None))
+sys.stdin.read()
+"""
 
 
 def report_of(server, pid):
@@ -77,6 +86,22 @@ def test_a_loop_that_stays_stalled_is_replaced(start, gate):
     assert client.wait_closed() == b""
     assert server.rpc().call("pid") != stalled
     assert "stall" in server.workers()[0]["last_crash"]
+
+
+def test_a_worker_under_a_debugger_is_left_alone(start, gate):
+    server = start(modules=["demo", "probe"], stall_report="200ms", stall_timeout="300ms")
+    [worker] = server.pids()
+    with subprocess.Popen([sys.executable, "-uc", DEBUGGER, str(worker)], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as debugger:
+        if int(debugger.stdout.readline()):
+            pytest.skip("tracing is not allowed here")
+        client = server.rpc()
+        call_id = client.begin("fault", gate.name)
+        server.wait_log(f"{worker} has been stalled")
+        time.sleep(0.4)
+        gate.open()
+        assert client.result(call_id) is None
+        server.wait_state(worker, "ready")
 
 
 def test_a_pause_of_every_process_stalls_nobody(start, gate):

@@ -164,6 +164,7 @@ def test_a_second_interrupt_stops_at_once(start, gate):
 def test_as_pid_1_orphans_are_reaped_and_are_no_crashes(prepare, gate):
     server = prepare(modules=["probe"], prefix=AS_PID_1).launch()
     wait_for(lambda: server.command("status").returncode == 0, "a start")
+    server.wait_status(lambda status: status["state"] == "running", "the workers")
     client = server.rpc()
     for code in 0, 1, 3, 139:
         client.call("orphan", gate.name, code)

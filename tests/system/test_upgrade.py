@@ -1,6 +1,7 @@
 """A new binary takes over under the same pid."""
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,16 @@ def test_the_signal_upgrades_and_the_new_master_supervises(server, binary):
     assert generations(counters(server, 1)) == [4]
 
 
+def test_a_rollback_after_an_upgrade_returns_to_the_old_binarys_workers(server, binary):
+    clients = counters(server, 3)
+    install(binary, marked(b"second"))
+    server.succeeds("upgrade")
+    server.succeeds("rollback")
+    server.settle()
+    assert generations(clients) == [3] * 3
+    assert all(runs(pid, b"first") for pid in server.pids())
+
+
 def test_calls_in_flight_and_workers_that_drain_outlive_an_upgrade(server):
     [pinned], client = counters(server, 1), server.rpc()
     pinned.ask("pin")
@@ -89,6 +100,17 @@ def test_a_broken_binary_is_refused(server, binary):
     binary.unlink()
     assert str(binary) in server.fails("upgrade")
     assert generations(clients) == [1] * 3 and runs(server.pid, b"first")
+
+
+def test_a_binary_with_another_shared_layout_is_refused(server, binary):
+    clients = counters(server, 3)
+    # The real binary, told that the running server's layout is one that it does not have.
+    source = f'''#include <unistd.h>
+        int main(int argc, char **argv) {{ argv[2] = "0"; return execv("{FERRY}", argv); }}'''
+    binary.unlink()
+    subprocess.run(["cc", "-xc", "-", "-o", binary], input=source, text=True, check=True)
+    assert "layout" in server.fails("upgrade")
+    assert generations(clients) == [1] * 3
 
 
 def test_a_bad_configuration_fails_an_upgrade_and_loses_nothing(server):

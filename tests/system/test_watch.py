@@ -55,6 +55,15 @@ def test_watching_goes_on_after_a_failure_and_follows_the_new_modules(server, co
     wait_tag(client, "rebuilt")
 
 
+def test_switching_a_symbolic_link_reloads(start, compiled, folder):
+    link = folder / "probe.so"
+    link.symlink_to(compiled("probe"))
+    client = start(modules=[link], flags=["--watch"]).rpc()
+    (folder / "draft").symlink_to(compiled("probe", '-DBUILD_TAG="rebuilt"'))
+    (folder / "draft").replace(link)
+    wait_tag(client, "rebuilt")
+
+
 def test_other_files_in_the_same_folders_are_ignored(server, path):
     path.with_name("probe.o").write_bytes(b"object")
     server.config_path.with_name("notes.txt").write_text("text")

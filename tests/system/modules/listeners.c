@@ -1,4 +1,5 @@
-/* Methods that reply with the order in which callbacks ran, or with what misuse returned. */
+/* Methods that show when listeners and scheduled calls run, how long futures last, and what
+ * misuse returns. */
 #include <ferry.h>
 
 static char trace[16];
@@ -50,6 +51,33 @@ static int schedule_order(ferry_call *call) {
     return 0;
 }
 
+static void spin(void *arg) {
+    if (ferry_now() < *(const uint64_t *)arg) ferry_schedule(0, spin, arg);
+}
+
+/* spin(ms) keeps a call queued on the loop for that long, or with 0 no longer. */
+static int spin_for(ferry_call *call) {
+    static uint64_t until;
+    until = ferry_now() + ferry_get_u32(ferry_args(call));
+    spin(&until);
+    return 0;
+}
+
+static ferry_future kept;
+
+static int keep(ferry_call *call) {
+    ferry_out *value = ferry_pack();
+    ferry_copy(value, ferry_args(call));
+    kept = ferry_promise();
+    ferry_keep(kept);
+    return ferry_succeed(kept, value);
+}
+
+static int release(ferry_call *call) {
+    ferry_copy(ferry_reply(call), ferry_result(kept));
+    return ferry_release(kept);
+}
+
 static int put_code(ferry_call *call, int code) {
     return ferry_put_str(ferry_reply(call), ferry_cstr(ferry_error_name(code)));
 }
@@ -70,6 +98,9 @@ static int use_connection(ferry_call *call) {
 FERRY_MODULE(m) {
     ferry_method(m, "listener_order", listener_order, NULL);
     ferry_method(m, "schedule_order", schedule_order, NULL);
+    ferry_method(m, "spin", spin_for, NULL);
+    ferry_method(m, "keep", keep, NULL);
+    ferry_method(m, "release", release, NULL);
     ferry_method(m, "use_stale", use_stale, NULL);
     return ferry_blocking_method(m, "use_connection", use_connection, NULL);
 }

@@ -103,5 +103,6 @@ FERRY_MODULE(m) {
     ferry_blocking_method(m, "task_fault", probe_fault, NULL);
     ferry_method(m, "overflow", probe_overflow, NULL);
     ferry_method(m, "hog", probe_hog, NULL);
+    ferry_blocking_method(m, "task_hog", probe_hog, NULL);
     return ferry_blocking_method(m, "orphan", probe_orphan, NULL);
 }

@@ -207,7 +207,7 @@ class Server:
     def settle(self):
         """Waits until the only workers are the newest generation's, all ready."""
         def settled(status):
-            return status["workers"] and all(
+            return status["state"] == "running" and all(
                 each["state"] == "ready" and process.alive(each["pid"])
                 and (each["generation"] == status["generation"] or each["role"] == "tls")
                 for each in status["workers"])

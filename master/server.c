@@ -2,6 +2,7 @@
 #include "master/server.h"
 
 #include "master/accept/dispatch.h"
+#include "master/broker/broker.h"
 #include "master/control/control.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
@@ -52,6 +53,7 @@ void master_stop(int status) {
 void master_advance(void) {
     dispatch_pump();
     reload_advance();
+    broker_pump();
     staff_advance();
     if (master.stopping && list_empty(&generations)) uv_stop(master.loop);
     watchdog_hurry();

@@ -1,6 +1,7 @@
 /* Who this worker is, and whose code it is running at this moment. */
 #pragma once
 
+#include "shared/memory/commons.h"
 #include "shared/memory/segment.h"
 
 typedef struct conn conn;
@@ -11,6 +12,9 @@ typedef struct identity {
     bool finishing; /* it has been told to finish its work and exit */
     const config *config;
     segment segment;
+    commons commons;
+    uint32_t id; /* names it on the bus */
+    int master_bell;
     uint32_t index; /* of its seat */
     seat *seat;
     const int *bells; /* the eventfd of every seat */

@@ -4,6 +4,8 @@
 #include "shared/codec/writer.h"
 #include "shared/ipc/launch.h"
 #include "shared/log/log.h"
+#include "worker/bus/bus.h"
+#include "worker/bus/outbox.h"
 #include "worker/connection/endpoint.h"
 #include "worker/connection/inbox.h"
 #include "worker/connection/socket.h"
@@ -49,6 +51,12 @@ static void master_gone(void) {
     finish_begin(turn_time + PROCESS_ORPHAN_MS);
 }
 
+static void reply_heard(ferry_in *in) {
+    ferry_future asked = ferry_get_u64(in);
+    int code = ferry_get_i32(in);
+    ask_answered(asked, code, ferry_get_str(in));
+}
+
 static void master_said(message *m, void *arg) {
     loop_wake();
     if (!m) {
@@ -64,6 +72,9 @@ static void master_said(message *m, void *arg) {
     case MESSAGE_FINISH:
         finish_begin(ferry_get_u64(&m->body));
         if (ferry_get_bool(&m->body)) runner_resign();
+        break;
+    case MESSAGE_REPLY:
+        reply_heard(&m->body);
         break;
     case MESSAGE_COMPARE:
         sender_compare(master, &m->body);
@@ -90,14 +101,34 @@ static void master_said(message *m, void *arg) {
 }
 
 static int worker_take_seat(void) {
-    if (segment_map(&self.segment, self.config, orders.segment))
+    if (segment_map(&self.segment, self.config, orders.segment) ||
+        commons_map(&self.commons, self.config, orders.commons))
         return problem_errno(&trouble, "cannot map the shared memory");
     fd_close(&orders.segment);
+    fd_close(&orders.commons);
+    self.id = orders.id;
+    self.master_bell = orders.master_bell;
     self.role = orders.role == LAUNCH_TASK ? FERRY_TASK_WORKER : FERRY_IO_WORKER;
     self.index = orders.seat;
     self.seat = segment_seat(&self.segment, self.index);
     self.bells = orders.bells.fd;
     loop_watch_bell();
+    return 0;
+}
+
+static int worker_start_serving(void) {
+    promise_start();
+    submit_start();
+    if (orders.role == LAUNCH_TASK) {
+        runner_adopt();
+        runner_start();
+    }
+    if (orders.role == LAUNCH_IO) bus_start();
+    outbox_start(&master_courier);
+    if (orders.role != LAUNCH_IO) return module_start_all(&trouble);
+    if (socket_start(&trouble) || module_start_all(&trouble)) return FERRY_EFAILED;
+    actor_start_singletons();
+    inbox_start(orders.inbox);
     return 0;
 }
 
@@ -111,17 +142,7 @@ static int worker_start(void) {
         endpoint_resolve_all(self.config, &trouble))
         return FERRY_EFAILED;
 
-    if (orders.role != LAUNCH_CHECK) {
-        promise_start();
-        submit_start();
-        if (orders.role == LAUNCH_TASK) {
-            runner_adopt();
-            runner_start();
-        }
-        if (orders.role == LAUNCH_IO && socket_start(&trouble)) return FERRY_EFAILED;
-        if (module_start_all(&trouble)) return FERRY_EFAILED;
-        if (orders.role == LAUNCH_IO) inbox_start(orders.inbox);
-    }
+    if (orders.role != LAUNCH_CHECK && worker_start_serving()) return FERRY_EFAILED;
     if (orders.role == LAUNCH_CHECK || orders.seat == self.segment.task_seats)
         module_warn_of_unused_settings();
     return 0;
@@ -144,6 +165,13 @@ static void worker_report_start(int failure) {
 static void wake_at_once(timer *t) {
 }
 
+/* Actors go last, because the calls that are being finished may need them. */
+static void stop_connections(bool with_socket) {
+    LIST_EACH(conn, c, &conn_all, link) {
+        if (conn_has_socket(c) == with_socket) conn_stop(c);
+    }
+}
+
 static void worker_serve(void) {
     channel_resume(master);
     while (stage == SERVING) loop_step();
@@ -153,8 +181,11 @@ static void worker_serve(void) {
     loop_step();
     timer_stop(&at_once);
     self.finishing = true;
-    LIST_EACH(conn, c, &conn_all, link) conn_stop(c);
-    while (stage != OUT_OF_TIME && (turn_unfinished() || turn_has_work())) loop_step();
+    stop_connections(true);
+    while (stage != OUT_OF_TIME && (turn_unfinished() || turn_has_work())) {
+        if (!conn_socket_count()) stop_connections(false);
+        loop_step();
+    }
 }
 
 static int worker_finish(void) {
@@ -174,6 +205,7 @@ static int worker_finish(void) {
     conn_settle_all();
     future_cancel_all();
     module_stop_all();
+    outbox_stop();
     return abandons ? LAUNCH_EXIT_ABANDONED : 0;
 }
 

@@ -1,6 +1,7 @@
 /* Takes the master's state across its own exec. */
 #include "master/reload/carry.h"
 
+#include "master/broker/broker.h"
 #include "master/control/control.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
@@ -101,6 +102,10 @@ static void carry_child(carrier *c, child *worker) {
     CARRY(c, worker->proven);
     CARRY(c, worker->renewed);
     CARRY(c, worker->questions);
+    CARRY(c, worker->party.id);
+    CARRY(c, worker->party.reads_bus);
+    CARRY(c, worker->party.head);
+    CARRY(c, worker->party.taken);
     carry_string(c, &worker->last_crash);
     carry_string(c, &worker->fate);
 }
@@ -132,6 +137,7 @@ void carry_master(carrier *c) {
     for (size_t i = 0; i < COUNTER_ROOM; i++) CARRY(c, master.counters.value[i]);
     for (list *at = generations.next; carry_more(c, at != &generations); at = at->next)
         carry_generation(c, c->in ? NULL : CONTAINER_OF(at, generation, link));
+    broker_carry(c);
     control_carry(c);
     reload_carry(c);
 }

@@ -2,6 +2,7 @@
  * workers stay until it has ended, so if the moves fail it turns round and moves them all back. */
 #include "master/reload/reload.h"
 
+#include "master/broker/broker.h"
 #include "master/control/control.h"
 #include "master/master.h"
 #include "master/reload/request.h"
@@ -162,7 +163,7 @@ static int snapshot_admit(const snapshot *s) {
                            "there is no listener; give --listen, or `listen` in the file");
     if (now.old) return config_check_reload(now.old->config, s->config, &now.failure);
     log_start("master", (ferry_level)s->config->log_level);
-    return control_start(s->config->control, &now.failure);
+    return control_start(s->config->control, &now.failure) || broker_start(s->config, &now.failure);
 }
 
 static void reload_begin(request *r) {
@@ -201,7 +202,7 @@ static bool workers_have_reported(void) {
         CHILD_EACH(c, g) {
             bool hopeless = now.waited >= PATIENCE_MS || c->watch.reported;
             if (c->awaited && !hopeless) return false;
-            if (c->awaited && now.phase == MOVING) now.deferred += child_load(c);
+            if (c->awaited && now.phase == MOVING) now.deferred += child_burden(c);
             c->awaited = false;
         }
     }

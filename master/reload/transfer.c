@@ -5,12 +5,14 @@
  * A batch with module state is first restored in the trial worker, which has nothing to lose. */
 #include "master/reload/transfer.h"
 
+#include "master/broker/broker.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
 #include "master/supervise/watchdog.h"
 #include "shared/base/clock.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { PATIENCE_MS = 1000, TRIAL_PATIENCE_MS = 3000, BYTES_PER_MS = 32 * 1024 };
 
@@ -19,7 +21,8 @@ typedef struct transfer {
     uint64_t number;
     child *sender; /* NULL if it has died */
     child *tester; /* the worker whose answer is awaited */
-    uint32_t count;
+    uint32_t count, socket_count;
+    ferry_handle handles[CHANNEL_FDS]; /* 0 for a connection that has none */
     buffer offer;
     packet_fds sockets;
     uint64_t waited;
@@ -55,7 +58,7 @@ static void receiver_tell(child *c, uint64_t number, bool taken) {
 
 static void transfer_decide(transfer *t, verdict result, const char *why) {
     if (t->tester && t->tester->role == LAUNCH_IO) {
-        t->tester->incoming -= t->count;
+        t->tester->incoming -= t->socket_count;
         receiver_tell(t->tester, t->number, result == VERDICT_TAKEN);
     }
     child *sender = t->sender;
@@ -66,6 +69,12 @@ static void transfer_decide(transfer *t, verdict result, const char *why) {
         child_send(sender, MESSAGE_COMMIT, &body, NULL, 0);
     }
     if (result == VERDICT_TAKEN) master_count(connections_moved, t->count);
+    for (uint32_t i = 0; i < t->count; i++) {
+        if (result == VERDICT_TAKEN)
+            router_hand_over(t->handles[i], &t->tester->party);
+        else if (!sender)
+            router_handle_lost(t->handles[i]);
+    }
     list_remove(&t->link);
     packet_close_fds(&t->sockets);
     buffer_free(&t->offer);
@@ -77,12 +86,12 @@ static void transfer_show(transfer *t, child *tester) {
     bool trial = tester->role == LAUNCH_TRIAL;
     t->tester = tester;
     t->waited = 0;
-    if (!trial) tester->incoming += t->count;
+    if (!trial) tester->incoming += t->socket_count;
     ferry_out body = {0};
     ferry_put_uint(&body, t->number);
     ferry_put_uint(&body, t->count);
     ferry_append(&body, buffer_bytes(&t->offer));
-    if (child_send(tester, MESSAGE_RESTORE, &body, t->sockets.fd, trial ? 0 : t->count))
+    if (child_send(tester, MESSAGE_RESTORE, &body, t->sockets.fd, trial ? 0 : t->socket_count))
         transfer_decide(t, VERDICT_RETRY, "");
     else if (!trial)
         packet_close_fds(&t->sockets);
@@ -91,8 +100,8 @@ static void transfer_show(transfer *t, child *tester) {
 static void transfer_place(transfer *t) {
     child *best = NULL;
     CHILD_EACH(c, generation_current) {
-        if (child_room(c) < t->count || c->silent || c->renewed) continue;
-        if (!best || child_load(c) < child_load(best)) best = c;
+        if (child_room(c) < MAX(t->socket_count, 1) || c->silent || c->renewed) continue;
+        if (!best || child_burden(c) < child_burden(best)) best = c;
     }
     t->tester = NULL;
     if (best)
@@ -120,12 +129,14 @@ void transfer_offered(child *sender, message *m) {
     m->fds.count = 0;
     list_append(&transfers, &t->link);
     uint64_t round = ferry_get_u64(&m->body);
-    t->count = ferry_get_u32(&m->body);
     bool has_state = ferry_get_bool(&m->body);
+    uint32_t count = ferry_get_array(&m->body);
+    while (t->count < MIN(count, CHANNEL_FDS)) t->handles[t->count++] = ferry_get_u64(&m->body);
+    t->socket_count = t->sockets.count;
     ferry_str saved = reader_rest(&m->body);
 
     bool whole =
-        !m->body.error && t->count && t->count == t->sockets.count && t->count <= CHANNEL_FDS;
+        !m->body.error && count == t->count && t->socket_count <= count && !t->sockets.truncated;
     bool wanted =
         sender->state == CHILD_RETIRING && round == reload_round() && reload_allows_moves();
     if (!whole || !wanted || buffer_append(&t->offer, saved.ptr, saved.len))
@@ -172,11 +183,16 @@ static transfer *transfer_tested_by(const child *c) {
     return NULL;
 }
 
+void transfer_orphan(const child *sender) {
+    LIST_EACH(transfer, t, &transfers, link) {
+        if (t->sender != sender) continue;
+        t->sender = NULL;
+        for (uint32_t i = 0; i < t->count; i++) router_hand_over(t->handles[i], NULL);
+    }
+}
+
 /* A trial worker takes batches in order, so only the first can be to blame for its crash. */
 void transfer_child_gone(child *c, const char *crash) {
-    LIST_EACH(transfer, t, &transfers, link) {
-        if (t->sender == c) t->sender = NULL;
-    }
     bool blame = crash && c->role == LAUNCH_TRIAL;
     for (transfer *t; (t = transfer_tested_by(c)); blame = false) {
         char *why = must_format("restoring a connection's state failed: %s", crash ? crash : "");

@@ -13,6 +13,9 @@ void transfer_recall(child *c);
 void transfer_offered(child *sender, message *m);
 void transfer_restored(child *receiver, ferry_in *in);
 
+/* What a dead worker had offered may still arrive. */
+void transfer_orphan(const child *sender);
+
 /* `crash` describes its end, or is NULL if no connection's state can have caused it. */
 void transfer_child_gone(child *c, const char *crash);
 void transfer_tick(uint64_t interval);

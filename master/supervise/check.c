@@ -30,7 +30,8 @@ static void checker_late(uv_timer_t *timer) {
 static void check_modules(const snapshot *s) {
     static uv_timer_t deadline;
     static channel *control;
-    launch orders = {.role = LAUNCH_CHECK, .segment = -1, .inbox = -1};
+    launch orders = {
+        .role = LAUNCH_CHECK, .segment = -1, .commons = -1, .master_bell = -1, .inbox = -1};
     pid_t pid = spawn_worker(s, orders, &control, checker_said, &control, &trouble);
     if (pid < 0) return;
     master_timer_start(&deadline, checker_late, s->config->start_timeout);

@@ -1,6 +1,7 @@
 /* One worker, as the master sees it: started, heard, told to finish, and buried. */
 #include "master/supervise/child.h"
 
+#include "master/broker/broker.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
 #include "master/reload/transfer.h"
@@ -136,6 +137,9 @@ static void seat_vacate(child *c) {
     master_count(tasks_lost, lost);
     master_count(connections_lost, c->role == LAUNCH_IO ? c->seat->connections : 0);
 
+    transfer_orphan(c);
+    broker_child_gone(c);
+
     int unread_bytes = 0;
     if (c->inbox[1] >= 0) ioctl(c->inbox[1], FIONREAD, &unread_bytes);
     memset((void *)c->seat, 0, offsetof(seat, counters));
@@ -235,6 +239,7 @@ void child_start(child *c) {
                      .bells = g->bells,
                      .segment = g->segment_fd,
                      .inbox = c->inbox[1]};
+    broker_enrol(c, &orders);
     pid_t pid = p.text[0] ? -1 : spawn_worker(g->snapshot, orders, &c->control, child_said, c, &p);
     if (pid > 0) {
         c->pid = pid;

@@ -33,5 +33,10 @@ uint32_t child_unread(const child *c);
 /* Connections that it has or is about to have. */
 uint64_t child_load(const child *c);
 
+/* The same with its actors. */
+static inline uint64_t child_burden(const child *c) {
+    return child_load(c) + c->party.actors;
+}
+
 /* How many more it may be given now. */
 uint32_t child_room(const child *c);

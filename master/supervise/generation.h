@@ -4,6 +4,7 @@
 #include "master/accept/listener.h"
 #include "master/supervise/snapshot.h"
 #include "shared/base/buffer.h"
+#include "shared/bus/router.h"
 #include "shared/ipc/channel.h"
 #include "shared/ipc/launch.h"
 #include "shared/memory/segment.h"
@@ -50,6 +51,7 @@ typedef struct child {
     uint64_t questions; /* how many times it has been asked to compare */
     uint32_t incoming;  /* connections that are being moved to it */
     child_watch watch;
+    party party;
 } child;
 
 struct generation {

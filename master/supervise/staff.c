@@ -47,7 +47,7 @@ static void retiring_advance(child *c) {
     const generation *g = c->generation;
     bool may_return = g->wanted && !c->renewed; /* a reload that fails brings it back */
     if (may_return || transfer_involves(c)) return;
-    uint64_t left = child_load(c);
+    uint64_t left = child_burden(c);
     if (left && clock_ms() < c->deadline) return;
     if (left)
         log_warn("%s: drain_timeout is over; closing its %" PRIu64 " connections", child_name(c),

@@ -2,6 +2,7 @@
  * paused finds nobody late. It ticks slowly while every worker waits. */
 #include "master/supervise/watchdog.h"
 
+#include "master/broker/broker.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
 #include "master/reload/transfer.h"
@@ -61,7 +62,8 @@ static bool watch_loop(child *c) {
     const config *settings = c->generation->config;
     child_watch *w = &c->watch;
     uint64_t turn = c->seat->turn, arrivals = c->seat->arrivals;
-    bool unread = child_unread(c), busy = (turn & 1) || unread || c->silent || c->awaited;
+    bool unread = child_unread(c),
+         busy = (turn & 1) || unread || c->silent || c->awaited || broker_awaits(c);
     bool still = turn == w->turn && w->had_work && (busy || w->still_for);
     w->still_for = still ? w->still_for + interval : 0;
     w->clogged_for =

@@ -8,6 +8,12 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+static inline size_t power_of_two_from(size_t least) {
+    size_t power = 1;
+    while (power < least) power *= 2;
+    return power;
+}
+
 /* For ferry's own bugs, never for what a client, a setting, a module or the system can cause. */
 #define MUST(condition) (LIKELY(condition) ? (void)0 : must_fail(#condition, __FILE__, __LINE__))
 

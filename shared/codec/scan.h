@@ -11,8 +11,14 @@ typedef struct scan {
 
 enum { SCAN_MORE = 1, SCAN_DEEPEST = 1024 };
 
+/* For the head of a payload of the largest size, and small values beside it. */
+static inline size_t scan_allowance(size_t limit) {
+    return 5 + limit / 4096;
+}
+
 /* Steps over the values owed. Returns 0 when they are whole, SCAN_MORE when `length` bytes are not
- * enough, FERRY_EPROTOCOL, or FERRY_ETOOBIG as soon as they cannot fit in `limit` bytes. */
+ * enough, FERRY_EPROTOCOL, or FERRY_ETOOBIG as soon as one's body cannot fit in `limit` bytes, or
+ * all of them in that and scan_allowance more. */
 static inline int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
     size_t offset = s->offset;
     uint64_t owed = s->owed;
@@ -28,11 +34,13 @@ static inline int scan_continue(scan *s, const uint8_t *bytes, size_t length, si
         offset += t.head + token_body(t);
         owed += token_children(t) - 1;
         s->containers += t.kind == FERRY_ARRAY || t.kind == FERRY_MAP;
-        if (UNLIKELY(owed > limit)) return FERRY_ETOOBIG;
+        if (UNLIKELY(t.value > limit) && (token_body(t) || token_children(t))) return FERRY_ETOOBIG;
     }
     s->offset = offset;
     s->owed = owed;
-    if (UNLIKELY(offset + owed > limit)) return FERRY_ETOOBIG; /* each value needs a byte */
+    /* Each value needs at least a byte. */
+    if (UNLIKELY(offset + owed > limit) && offset + owed > limit + scan_allowance(limit))
+        return FERRY_ETOOBIG;
     return owed || offset > length ? SCAN_MORE : 0;
 }
 

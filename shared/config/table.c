@@ -65,6 +65,13 @@ const setting settings[] = {
      .description = "How long a loop may stall before its backtrace is logged"},
     {SERVER(stall_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "30s",
      .description = "How long a loop may stall before its worker is replaced"},
+
+    {SERVER(bus_size, SETTING_SIZE), WITHIN(64 * KIB, GIB), .initial = "8MiB",
+     .needs_restart = true, .section = "Messages between workers",
+     .description = "How far a worker may fall behind in reading the bus"},
+    {SERVER(max_handles, SETTING_COUNT), WITHIN(16, 16 * MIB), .initial = "1048576",
+     .needs_restart = true,
+     .description = "Actors, and connections with a handle, in the whole server"},
     {SERVER(start_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "1m",
      .description = "How long a worker may take to start"},
     {SERVER(stop_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "35s",

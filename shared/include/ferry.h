@@ -223,6 +223,10 @@ typedef struct ferry_ctx ferry_ctx;
 /* What travels between handlers: bytes, or a typed pointer. */
 typedef struct ferry_msg ferry_msg;
 
+/* Names one connection or actor in the whole server, wherever it moves. It is never 0, and never
+ * used again. */
+typedef uint64_t ferry_handle;
+
 /* For state that has no `save`. */
 enum {
     FERRY_STATE_STAYS = 1,   /* it cannot move: its connections stay on the old code */
@@ -271,6 +275,14 @@ typedef struct ferry_hooks {
     int (*moved)(ferry_ctx *ctx);
     /* The connection is closing, or the handler was removed. A move does not call it. */
     void (*close)(ferry_ctx *ctx);
+    /* Gets the values published on a topic that this handler subscribes to. */
+    int (*message)(ferry_ctx *ctx, ferry_str topic, ferry_in *values);
+    /* In place of `message`: appends the bytes that every subscriber is to get. It runs once for a
+     * message in each worker, with the handler's `arg`, and the host writes them from each `ctx`.
+     */
+    int (*encode)(ferry_str topic, ferry_in *values, ferry_out *wire, void *arg);
+    /* A connection or actor that this handler watches has ended. */
+    int (*gone)(ferry_ctx *ctx, ferry_handle handle);
 } ferry_hooks;
 
 /* Registers a handler. `size` is sizeof(ferry_hooks). */
@@ -533,6 +545,79 @@ ferry_future ferry_submit_within(const char *task, const ferry_out *args, uint64
 /* Runs a task with nobody waiting. A later failure is logged and counted. */
 int ferry_post(const char *task, const ferry_out *args);
 
+/* Runs a task on the loop of every I/O worker. The future succeeds with nil when all have run it,
+ * or fails with the first failure. */
+ferry_future ferry_broadcast(const char *task, const ferry_out *args);
+
+/* == Handles == */
+
+/* What is sent in this section and the next two is queued in order and never dropped. While the bus
+ * is backed up, the connection whose callback sends stops reading, and a task that sends blocks. */
+
+/* The connection's handle; 0 if it is closed, or `max_handles` are in use. */
+ferry_handle ferry_handle_of(ferry_ctx *ctx);
+
+/* Whether its connection or actor still exists. */
+bool ferry_handle_alive(ferry_handle handle);
+
+/* Writes bytes through all of the connection's handlers. FERRY_EGONE if it has ended. */
+int ferry_send(ferry_handle to, ferry_str bytes);
+
+/* Closes it, as ferry_close does, after what this worker has sent before. */
+int ferry_send_close(ferry_handle to);
+
+/* Each runs a task beside the connection or actor: on its loop, with ferry_call_ctx set to its last
+ * handler. The future fails with FERRY_EGONE if it has ended, and FERRY_ELOST if its worker dies.
+ */
+int ferry_tell(ferry_handle to, const char *task, const ferry_out *args);
+ferry_future ferry_ask(ferry_handle to, const char *task, const ferry_out *args);
+
+/* Start and stop watching. This handler's `gone` hook is called once when the other closes or its
+ * worker dies, also if it has already, and never for a move. Watches move with the connection. */
+int ferry_watch(ferry_ctx *ctx, ferry_handle other);
+void ferry_unwatch(ferry_ctx *ctx, ferry_handle other);
+
+/* == Topics == */
+
+/* Start and stop giving this handler the topic's messages, through its `encode` or `message` hook.
+ * A name has at most 1,024 bytes. Subscriptions move with the connection. */
+int ferry_subscribe(ferry_ctx *ctx, ferry_str topic);
+void ferry_unsubscribe(ferry_ctx *ctx, ferry_str topic);
+
+/* Sends values to every subscriber in the server, once, and in this sender's order. */
+int ferry_publish(ferry_str topic, const ferry_out *values);
+
+/* The same, except to that connection. */
+int ferry_publish_except(ferry_str topic, const ferry_out *values, ferry_handle skipped);
+
+/* == Actors == */
+
+/* Registers a handler as a kind of actor: a connection with no socket, of which the server has one
+ * for each key. It opens on its first message, has state, timers, subscriptions and a handle, and
+ * moves at a reload. It ends by ferry_close, or after `idle_timeout` with no message unless that is
+ * 0. `size` is sizeof(ferry_hooks). */
+int ferry_actor(ferry_module *m, const char *kind, const ferry_hooks *hooks, size_t size,
+                uint32_t idle_timeout);
+
+/* The same with the hooks in place: FERRY_ACTOR(m, "room", 60000, .open = room_open). */
+#define FERRY_ACTOR(m, kind, idle_timeout, ...)                                                    \
+    ferry_actor(m, kind, &(const ferry_hooks){__VA_ARGS__}, sizeof(ferry_hooks), idle_timeout)
+
+/* Has that actor started with the server, and again after a crash. */
+int ferry_actor_singleton(ferry_module *m, const char *kind, const char *key);
+
+/* Each runs a task beside the actor, as ferry_tell and ferry_ask do, and starts it if need be. A
+ * key has at most 1,024 bytes. */
+int ferry_actor_tell(const char *kind, ferry_str key, const char *task, const ferry_out *args);
+ferry_future ferry_actor_ask(const char *kind, ferry_str key, const char *task,
+                             const ferry_out *args);
+
+/* This actor's key; empty for a connection. */
+ferry_str ferry_actor_key(const ferry_ctx *ctx);
+
+/* Whether this actor is starting afresh because its worker crashed. */
+bool ferry_actor_was_reset(const ferry_ctx *ctx);
+
 /* == MessagePack-RPC == */
 
 /* Registers a method, which serves requests and notifications on the I/O loop. */
@@ -543,6 +628,9 @@ int ferry_blocking_method(ferry_module *m, const char *name, ferry_fn *fn, void 
 
 /* Sends the notification [2, method, [args...]] on an RPC connection. */
 int ferry_notify(ferry_ctx *ctx, const char *method, const ferry_out *args);
+
+/* The same through a handle. */
+int ferry_send_notification(ferry_handle to, const char *method, const ferry_out *args);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

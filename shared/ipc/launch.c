@@ -10,6 +10,8 @@ void launch_set_inherited(const launch *l, bool inherited) {
     for (size_t i = 0; i < l->modules.count; i++) fd_set_inherited(l->modules.fd[i], inherited);
     for (size_t i = 0; i < l->bells.count; i++) fd_set_inherited(l->bells.fd[i], inherited);
     fd_set_inherited(l->segment, inherited);
+    fd_set_inherited(l->commons, inherited);
+    fd_set_inherited(l->master_bell, inherited);
     fd_set_inherited(l->inbox, inherited);
 }
 
@@ -20,6 +22,9 @@ int launch_pack(const launch *l, ferry_out *out) {
     fd_list_pack(l->modules, out);
     fd_list_pack(l->bells, out);
     ferry_put_int(out, l->segment);
+    ferry_put_int(out, l->commons);
+    ferry_put_int(out, l->master_bell);
+    ferry_put_uint(out, l->id);
     ferry_put_int(out, l->inbox);
     return config_pack(l->config, out);
 }
@@ -31,6 +36,9 @@ int launch_unpack(launch *l, ferry_in *in, problem *p) {
     l->modules = fd_list_unpack(in);
     l->bells = fd_list_unpack(in);
     l->segment = ferry_get_i32(in);
+    l->commons = ferry_get_i32(in);
+    l->master_bell = ferry_get_i32(in);
+    l->id = ferry_get_u32(in);
     l->inbox = ferry_get_i32(in);
     l->config = config_unpack(in, p);
     return !l->config || ferry_end(in) ? problem_set(p, "the master's message is damaged") : 0;

@@ -26,11 +26,12 @@ enum { LAUNCH_EXIT_FAILED = 1, LAUNCH_EXIT_ABANDONED = 3 };
 typedef struct launch {
     launch_role role;
     uint32_t generation, seat;
+    uint32_t id; /* names it on the bus */
     config *config;
-    fd_list modules; /* the snapshots, in the configuration's order */
-    fd_list bells;   /* an eventfd for each seat */
-    int segment;     /* -1 for LAUNCH_CHECK */
-    int inbox;       /* -1 unless LAUNCH_IO */
+    fd_list modules;                   /* the snapshots, in the configuration's order */
+    fd_list bells;                     /* an eventfd for each seat */
+    int segment, commons, master_bell; /* -1 for LAUNCH_CHECK */
+    int inbox;                         /* -1 unless LAUNCH_IO */
 } launch;
 
 const char *launch_role_name(launch_role role);

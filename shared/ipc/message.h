@@ -17,14 +17,17 @@ typedef enum message_type {
     MESSAGE_FAILED,     /* from it: why it cannot start */
     MESSAGE_FINISH,     /* to it: deadline, whether to leave queued tasks to the others */
 
+    MESSAGE_REPLY, /* to one that does not read the bus: future, code, outcome */
+
     /* Moving connections. docs/architecture.md tells the protocol. */
     MESSAGE_COMPARE = 32, /* to an old worker: question, the new catalog */
     MESSAGE_COMPARED,     /* from it: question, connections that could not move, the reason */
     MESSAGE_RETIRE,       /* to it: round, force, deadline, number of receivers, the new catalog */
     MESSAGE_STAY,         /* to it: stop moving, and serve on */
-    MESSAGE_OFFER,    /* from it: round, count, has state, the saved connections; their sockets */
-    MESSAGE_RESTORE,  /* to a receiver: batch, count, the saved connections; the sockets, unless a
-                         trial */
+    MESSAGE_OFFER,   /* from it: round, has state, [handle...], the saved connections; their sockets
+                      */
+    MESSAGE_RESTORE, /* to a receiver: batch, count, the saved connections; the sockets, unless a
+                        trial */
     MESSAGE_RESTORED, /* from it: batch, verdict, reason */
     MESSAGE_COMMIT,   /* to the sender: verdict, reason */
     MESSAGE_ADMIT,    /* to the receiver: batch, whether it was taken */

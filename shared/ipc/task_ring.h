@@ -40,6 +40,7 @@ typedef struct task_cell {
     uint32_t task;
     task_payload args, result;
     int16_t code;
+    bool used_bus;          /* the task sent something, which should arrive before its result */
     _Atomic bool cancelled; /* the producer's hint to a running task */
     alignas(8) char bytes[TASK_INLINE_BYTES];
 } task_cell;

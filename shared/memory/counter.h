@@ -32,7 +32,10 @@
     X(worker_stalls, "Times that an I/O loop stalled")                                             \
     X(worker_renewals, "Workers renewed by max_worker_memory")                                     \
     X(reloads, "Reloads, rollbacks and upgrades that succeeded")                                   \
-    X(reloads_failed, "Reloads, rollbacks and upgrades that failed")
+    X(reloads_failed, "Reloads, rollbacks and upgrades that failed")                               \
+    X(bus_messages, "Messages that modules have sent to handles, topics and actors")               \
+    X(bus_refused, "Messages and handles refused for lack of room")                                \
+    X(closed_overrun, "Connections closed because their worker fell a whole bus_size behind")
 
 #define COUNTER_ENUM(name, help) COUNTER_##name,
 typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;

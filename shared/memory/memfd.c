@@ -35,8 +35,7 @@ int memfd_constant(const char *name, ferry_str bytes) {
     return memfd_seal(fd, !bytes.len, SIZE_SEALS | F_SEAL_WRITE);
 }
 
-/* 0 unless the file's size is sealed. */
-static size_t memfd_size(int fd) {
+size_t memfd_size(int fd) {
     struct stat status;
     int seals = fcntl(fd, F_GET_SEALS);
     errno = EINVAL;

@@ -7,6 +7,9 @@
 int memfd_zeroed(const char *name, size_t size); /* writable, and of a size that never changes */
 int memfd_constant(const char *name, ferry_str bytes); /* never changes at all */
 
+/* 0 unless the file's size is sealed. */
+size_t memfd_size(int fd);
+
 /* Maps all of a zeroed memfd for writing, if its size is `size`. NULL and errno otherwise. */
 void *memfd_map(int fd, size_t size);
 

@@ -2,37 +2,57 @@
  * never from the memory itself. */
 #include "shared/memory/segment.h"
 
+#include "shared/codec/scan.h"
 #include "shared/memory/memfd.h"
 
 #include <sys/mman.h>
 #include <sys/param.h>
 
-enum { ALIGNMENT = 1 << 16, SMALLEST_ARENA = 64 << 20, MESSAGES_PER_ARENA = 8 };
+enum {
+    ALIGNMENT = 1 << 16,
+    SMALLEST_ARENA = 64 << 20,
+    MESSAGES_PER_ARENA = 8,
+    OUTBOX_BYTES = 256 << 10
+};
 
 /* For what travels with a payload of the largest size, such as the head of its request. */
 enum { PAYLOAD_ALLOWANCE = 128 * 1024 };
 
-static uint64_t power_of_two_from(uint64_t least) {
-    uint64_t power = 1;
-    while (power < least) power *= 2;
-    return power;
-}
-
-static segment segment_plan(const config *c) {
+static size_t largest_message(const config *c) {
     uint64_t largest = c->limits.max_message;
     for (size_t i = 0; i < c->listener_count; i++)
         largest = MAX(largest, c->listeners[i].limits.max_message);
 
+    return largest;
+}
+
+size_t segment_largest_payload(const config *c) {
+    size_t largest = largest_message(c);
+    return largest + scan_allowance(largest) + PAYLOAD_ALLOWANCE;
+}
+
+static segment segment_plan(const config *c) {
+    size_t largest = largest_message(c);
     segment s = {
         .task_seats = (uint32_t)c->task_workers,
         .seat_count = (uint32_t)(c->task_workers + c->workers + SEGMENT_SPARE_SEATS),
         .ring_capacity = (uint32_t)power_of_two_from(c->task_queue),
-        .largest_payload = largest + PAYLOAD_ALLOWANCE,
+        .largest_payload = segment_largest_payload(c),
         .arena_size = power_of_two_from(MAX(SMALLEST_ARENA, largest * MESSAGES_PER_ARENA)),
     };
-    size_t front = s.seat_count * (sizeof(seat) + task_ring_size(s.ring_capacity));
-    s.size = roundup(front, (size_t)ALIGNMENT) + s.seat_count * s.arena_size;
+    size_t front =
+        s.seat_count * (sizeof(seat) + sizeof(outbox_memory) + task_ring_size(s.ring_capacity));
+    s.outboxes_at = roundup(front, (size_t)ALIGNMENT);
+    s.outbox_size = OUTBOX_BYTES + stream_overhang_for(s.largest_payload);
+    s.size = s.outboxes_at + s.seat_count * (s.outbox_size + s.arena_size);
     return s;
+}
+
+outbox segment_outbox(const segment *s, uint32_t index) {
+    outbox_memory *heads = (outbox_memory *)segment_ring(s, s->seat_count).memory;
+    return (outbox){heads + index,
+                    {s->memory + s->outboxes_at + index * s->outbox_size, OUTBOX_BYTES,
+                     s->outbox_size - OUTBOX_BYTES}};
 }
 
 int segment_create(const config *c) {

@@ -1,7 +1,8 @@
 /* The memory that one generation's workers share with each other and the master. It has a seat, a
- * task ring and an arena for each worker, and only pages that are used take memory. */
+ * task ring, an outbox and an arena for each worker, and only pages that are used take memory. */
 #pragma once
 
+#include "shared/bus/stream.h"
 #include "shared/config/config.h"
 #include "shared/ipc/bell.h"
 #include "shared/ipc/task_ring.h"
@@ -22,18 +23,37 @@ typedef struct seat {
     alignas(128) _Atomic uint64_t arrivals; /* read from the inbox so far */
     _Atomic uint64_t dispatched;            /* put there so far: the master's one field */
     _Atomic uint32_t connections, capacity;
+    alignas(128) _Atomic uint64_t bus_position;
+    _Atomic uint64_t bus_needs; /* earlier, if it must replay the bus for a moving connection */
+    _Atomic bool on_bus;
     alignas(128) counters counters; /* they carry on from one worker to the next */
 } seat;
+
+typedef struct outbox_memory {
+    alignas(128) _Atomic uint64_t tail; /* the worker writes these */
+    _Atomic bool waiting;               /* wake it when the next two change */
+    alignas(128) _Atomic uint64_t head; /* the master writes these */
+    _Atomic uint64_t taken;             /* how many records are on the bus */
+} outbox_memory;
+
+typedef struct outbox {
+    outbox_memory *memory;
+    stream records;
+} outbox;
 
 /* One process's view. The task workers have the first seats. */
 typedef struct segment {
     char *memory;
     size_t size, arena_size, largest_payload;
+    size_t outboxes_at, outbox_size;
     uint32_t seat_count, task_seats, ring_capacity;
 } segment;
 
 /* Beside a seat for each worker, there is one for a trial worker and one for a renewal. */
 enum { SEGMENT_SPARE_SEATS = 2 };
+
+/* The most that a task or a message on the bus may carry. */
+size_t segment_largest_payload(const config *c);
 
 /* Returns a memfd of the right size for that configuration, or -1 and errno. */
 int segment_create(const config *c);
@@ -51,6 +71,8 @@ static inline task_ring segment_ring(const segment *s, uint32_t index) {
     return (task_ring){(task_ring_memory *)(rings + index * task_ring_size(s->ring_capacity)),
                        s->ring_capacity};
 }
+
+outbox segment_outbox(const segment *s, uint32_t index);
 
 static inline char *segment_arena(const segment *s, uint32_t index) {
     return s->memory + s->size - (s->seat_count - index) * s->arena_size;

@@ -1,6 +1,7 @@
 /* A connection's life, from its arrival to the last step of its close. */
 #include "worker/connection/conn.h"
 
+#include "worker/bus/bus.h"
 #include "worker/connection/deadline.h"
 #include "worker/connection/output.h"
 #include "worker/connection/waiter.h"
@@ -16,15 +17,22 @@ list conn_all = LIST_INIT(conn_all);
 
 void (*conn_on_quiet)(void);
 
-static uint32_t count;
+static uint32_t count, socket_count;
+static uint32_t touched_count;
 static conn *touched, **touched_end = &touched;
 
 uint32_t conn_count(void) {
     return count;
 }
 
-static void count_set(uint32_t value) {
-    atomic_store_explicit(&self.seat->connections, count = value, memory_order_relaxed);
+uint32_t conn_socket_count(void) {
+    return socket_count;
+}
+
+static void count_change(const conn *c, int change) {
+    count += (uint32_t)change;
+    if (conn_has_socket(c)) socket_count += (uint32_t)change;
+    atomic_store_explicit(&self.seat->connections, socket_count, memory_order_relaxed);
 }
 
 void conn_init(conn *c, const transport *t, const endpoint *e, const peer *from) {
@@ -32,7 +40,7 @@ void conn_init(conn *c, const transport *t, const endpoint *e, const peer *from)
     c->active_at = (uint32_t)turn_time;
     c->idle_timeout = (uint32_t)MIN(e->limits->idle_timeout, INT32_MAX);
     list_append(&conn_all, &c->link);
-    count_set(count + 1);
+    count_change(c, 1);
 }
 
 conn_extras_block *conn_extras(conn *c) {
@@ -49,6 +57,7 @@ void conn_enlist(conn *c) {
     c->next_touched = NULL;
     *touched_end = c;
     touched_end = &c->next_touched;
+    touched_count++;
 }
 
 static void conn_watch(conn *c) {
@@ -81,6 +90,7 @@ void conn_freeze(conn *c) {
     c->reading = c->blocked = false;
     c->transport->watch(c);
     timer_stop(&c->timer);
+    bus_detach(c);
 }
 
 void conn_thaw(conn *c) {
@@ -90,6 +100,7 @@ void conn_thaw(conn *c) {
     conn_touch(c);
     deadline_plan(c);
     if (!c->extras) return;
+    bus_attach(c);
     LIST_EACH(attachment, a, &c->extras->attachments, link) {
         if (a->kind->thaw) a->kind->thaw(a);
     }
@@ -100,7 +111,7 @@ static void conn_release_transport(conn *c, bool reset) {
     timer_stop(&c->timer);
     buffer_free(&c->output);
     list_remove(&c->link);
-    count_set(count - 1);
+    count_change(c, -1);
     c->transport->close(c, reset);
     waiter_closed(c);
 }
@@ -108,6 +119,7 @@ static void conn_release_transport(conn *c, bool reset) {
 void conn_discard(conn *c) {
     conn_release_transport(c, false);
     pipeline_free(c);
+    presence_forget(c);
     conn_touch(c);
 }
 
@@ -152,7 +164,9 @@ void conn_finish(conn *c) {
 }
 
 void conn_stop(conn *c) {
-    if (c->phase == CONN_OPEN && !PIPELINE_BROADCAST(c, stop)) conn_finish(c);
+    if (c->phase != CONN_OPEN || c->told_to_stop) return;
+    c->told_to_stop = true;
+    if (!PIPELINE_BROADCAST(c, stop)) conn_finish(c);
 }
 
 void conn_close(conn *c) {
@@ -186,6 +200,13 @@ static void conn_settle_input(conn *c) {
     if (c->phase == CONN_FINISHING && conn_has_finished(c)) conn_close(c);
 }
 
+void conn_end_handlers(conn *c) {
+    if (c->phase != CONN_ENDING) return;
+    pipeline_close(c);
+    presence_close(c);
+    c->phase = CONN_FLUSHING;
+}
+
 static void conn_settle_ending(conn *c) {
     if (c->phase == CONN_FLUSHING && !buffer_length(&c->output) && !c->broken) {
         c->phase = CONN_LINGERING;
@@ -199,10 +220,7 @@ static void conn_settle_ending(conn *c) {
 
 static void conn_settle(conn *c) {
     if (UNLIKELY(c->replay || c->inbound || c->phase) && conn_is_live(c)) conn_settle_input(c);
-    if (UNLIKELY(c->phase == CONN_ENDING)) {
-        pipeline_close(c);
-        c->phase = CONN_FLUSHING;
-    }
+    if (UNLIKELY(c->phase == CONN_ENDING)) conn_end_handlers(c);
     c->touched = false; /* from here on, whatever a handler does waits for the next turn */
     if (c->phase < CONN_CLOSED) output_flush(c);
     if (UNLIKELY(c->phase == CONN_FLUSHING || c->phase == CONN_LINGERING)) conn_settle_ending(c);
@@ -213,6 +231,7 @@ static void conn_settle(conn *c) {
     if (UNLIKELY(c->extras)) pipeline_free_removed(c);
     if (c->phase != CONN_CLOSED) return;
     pipeline_free(c);
+    presence_forget(c);
     free(c->extras);
     c->transport->free(c);
 }
@@ -232,6 +251,7 @@ bool conn_settle_all(void) {
     conn *next = touched;
     if (!next) return false;
     touched = NULL;
+    touched_count = 0;
     touched_end = &touched;
     while (next) {
         conn *c = next;
@@ -241,6 +261,6 @@ bool conn_settle_all(void) {
     return true;
 }
 
-bool conn_has_work(void) {
-    return touched;
+uint32_t conn_unsettled(void) {
+    return touched_count;
 }

@@ -48,6 +48,7 @@ typedef enum conn_pause_reason {
     PAUSE_TASKS = 8,
     PAUSE_MOVE = 16,
     PAUSE_PROTOCOL = 32,
+    PAUSE_BUS = 64,
 } conn_pause_reason;
 
 /* What most connections never need. */
@@ -55,6 +56,7 @@ typedef struct conn_extras_block {
     list attachments;
     list waiters;   /* futures for flush and close */
     buffer removed; /* pointers to contexts */
+    struct presence *presence;
 } conn_extras_block;
 
 struct conn {
@@ -80,13 +82,19 @@ struct conn {
     bool deaf : 1;                 /* input is thrown away */
     bool broken : 1;               /* so is output */
     bool reading : 1, blocked : 1; /* what the transport is asked to watch for */
-    bool told_unwritable : 1;
-    bool stays : 1;   /* it has been found unable to move */
-    bool suspect : 1; /* it was in a batch that could not be restored */
+    bool told_unwritable : 1, told_to_stop : 1;
+    bool detached : 1; /* from the bus */
+    bool stays : 1;    /* it has been found unable to move */
+    bool suspect : 1;  /* it was in a batch that could not be restored */
 };
 
-/* For a connection with no socket. Its memory is a plain allocation. */
+/* For a connection with no socket, which the function makes, frozen. */
 extern const transport no_transport;
+conn *no_transport_conn(const endpoint *e, const peer *from, void *unused);
+
+static inline bool conn_has_socket(const conn *c) {
+    return c->transport != &no_transport;
+}
 
 /* Called when a connection that is paused for a move has nothing pinning it. */
 extern void (*conn_on_quiet)(void);
@@ -94,6 +102,7 @@ extern void (*conn_on_quiet)(void);
 /* All connections that are not closed. */
 extern list conn_all;
 uint32_t conn_count(void);
+uint32_t conn_socket_count(void);
 
 /* Makes a frozen connection with no handlers, in memory that the transport provides. */
 void conn_init(conn *c, const transport *t, const endpoint *e, const peer *from);
@@ -159,6 +168,9 @@ void conn_finish(conn *c);
 void conn_close(conn *c);
 void conn_abort(conn *c);
 
+/* Runs the close hooks now if they are due. Not for use inside a callback. */
+void conn_end_handlers(conn *c);
+
 /* Returns whether any connection needed it. */
 bool conn_settle_all(void);
-bool conn_has_work(void);
+uint32_t conn_unsettled(void);

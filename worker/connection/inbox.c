@@ -38,7 +38,7 @@ static bool inbox_has_room(void) {
     if (room >= wanted) return true;
     log_limited(FERRY_WARN, "out of descriptors (the limit is %d); new connections wait",
                 descriptor_limit);
-    atomic_store(&self.seat->capacity, MIN(capacity, conn_count() + room));
+    atomic_store(&self.seat->capacity, MIN(capacity, conn_socket_count() + room));
     uv_poll_stop(&inbox_poll);
     timer_start(&shortage_timer, turn_time + SHORTAGE_RETRY_MS);
     return false;

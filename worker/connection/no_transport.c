@@ -23,3 +23,9 @@ static void free_plainly(conn *c) {
 
 const transport no_transport = {send_nowhere,   do_nothing,    do_nothing,
                                 nothing_unsent, close_nothing, free_plainly};
+
+conn *no_transport_conn(const endpoint *e, const peer *from, void *unused) {
+    conn *c = must_alloc(sizeof *c);
+    conn_init(c, &no_transport, e, from);
+    return c;
+}

@@ -29,8 +29,8 @@ static uv_stream_t *stream_of(conn *c) {
     return (uv_stream_t *)&((socket_conn *)c)->stream;
 }
 
-static conn *conn_of(void *stream) {
-    return &CONTAINER_OF(stream, socket_conn, stream)->conn;
+static conn *conn_of(void *handle) {
+    return &CONTAINER_OF(handle, socket_conn, stream)->conn;
 }
 
 int socket_fd(const conn *c) {
@@ -50,8 +50,8 @@ static void socket_offer_room(uv_handle_t *handle, size_t hint, uv_buf_t *room) 
     filled_buffer = NULL;
 }
 
-static void socket_read(uv_stream_t *stream, ssize_t length, const uv_buf_t *room) {
-    conn *c = conn_of(stream);
+static void socket_read(uv_stream_t *handle, ssize_t length, const uv_buf_t *room) {
+    conn *c = conn_of(handle);
     loop_wake();
     if (LIKELY(length > 0)) {
         if ((size_t)length == room->len) filled_buffer = c;

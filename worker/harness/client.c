@@ -63,10 +63,7 @@ conn *client_make_heir(const endpoint *e, const peer *from, void *arg) {
 }
 
 void client_switch_to(conn *heir) {
-    conn *old = client_of(heir)->conn;
     client_of(heir)->conn = heir;
-    conn_freeze(old);
-    conn_discard(old);
 }
 
 ferry_client *ferry_client_connect(const char *pipeline) {

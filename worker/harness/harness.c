@@ -2,6 +2,8 @@
 #include "worker/harness/harness.h"
 
 #include "shared/config/setting.h"
+#include "worker/bus/bus.h"
+#include "worker/bus/outbox.h"
 #include "worker/connection/endpoint.h"
 #include "worker/loop/turn.h"
 #include "worker/module/module.h"
@@ -102,13 +104,17 @@ int ferry_harness_start(module_init *init, const char *const *lines) {
                       .segment = self.segment,
                       .seat = segment_seat(&self.segment, 0)};
     turn_init(&driver);
+    lone_bus_start();
     promise_start();
     submit_start();
     runner_start();
+    bus_start();
+    outbox_start(&lone_courier);
     if (harness_trouble.text[0] || harness_register(init, &harness_trouble) ||
         module_start_all(&harness_trouble))
         return FERRY_EFAILED;
     running_init = init;
+    actor_start_singletons();
     harness_settle();
     return 0;
 }
@@ -123,6 +129,9 @@ void ferry_harness_stop(void) {
     if (running_init) module_stop_all();
     client_free_all();
     submit_stop();
+    outbox_stop();
+    bus_stop();
+    lone_bus_stop();
     registry_free();
     segment_unmap(&self.segment);
     config_free(settings_in_use);
@@ -142,7 +151,8 @@ static conn *harness_move(conn *c, const catalog *target, bool force) {
         if (c->pins) problem_set(&why, "a connection is held by a pending call or future");
         if (!c->pins && !saved_write(&saved, c, &p, &why)) {
             ferry_in in = reader_over(ferry_out_bytes(&saved));
-            heir = saved_read(&in, client_make_heir, c, &why);
+            heir =
+                saved_read(&in, conn_has_socket(c) ? client_make_heir : no_transport_conn, c, &why);
         }
     }
     if (!heir && outcome != PLAN_STAYS) problem_set(&harness_trouble, "%s", why.text);
@@ -150,15 +160,30 @@ static conn *harness_move(conn *c, const catalog *target, bool force) {
     return heir;
 }
 
-/* Heirs join the end of the list as they are made, and are the frozen ones there. */
+typedef struct succession {
+    conn *old, *heir;
+} succession;
+
+/* Either all connections that do not stay are moved, or none is. */
 static void harness_move_all(bool force) {
     catalog target;
     ferry_out packed = {0};
     catalog_pack(&packed);
     catalog_unpack(&target, ferry_unpack(ferry_out_bytes(&packed)));
-    LIST_EACH(conn, c, &conn_all, link) {
-        if (c->phase != CONN_FROZEN) harness_move(c, &target, force);
+    size_t count = 0;
+    succession *all = must_alloc(conn_count() * sizeof *all);
+    LIST_EACH(conn, c, &conn_all, link) all[count++].old = c;
+    for (size_t i = 0; i < count; i++) all[i].heir = harness_move(all[i].old, &target, force);
+
+    bool failed = harness_trouble.text[0];
+    for (succession *s = all; s != all + count; s++) {
+        if (!s->heir) continue;
+        if (!failed && conn_has_socket(s->heir)) client_switch_to(s->heir);
+        if (!failed) conn_freeze(s->old);
+        conn_discard(failed ? s->heir : s->old);
+        if (!failed) saved_revive(s->heir);
     }
+    free(all);
     catalog_fini(&target);
     writer_free(&packed);
 }
@@ -172,24 +197,13 @@ int ferry_harness_reload(module_init *init, bool force) {
         harness_move_all(force);
 
     bool failed = harness_trouble.text[0];
-    for (list *at = conn_all.prev, *before; at != &conn_all; at = before) {
-        conn *heir = CONTAINER_OF(at, conn, link);
-        if (heir->phase != CONN_FROZEN) break;
-        before = at->prev;
-        if (failed) {
-            conn_discard(heir);
-            continue;
-        }
-        client_switch_to(heir);
-        saved_revive(heir);
-        before = at->prev;
-    }
     if (failed) {
         problem ignored = {0};
         self.generation--;
         MUST(!harness_register(running_init, &ignored) && !module_start_all(&ignored));
     } else {
         running_init = init;
+        actor_start_singletons();
     }
     harness_settle();
     return failed ? FERRY_EFAILED : 0;

@@ -1,7 +1,8 @@
-/* What the two halves of the harness share. */
+/* What the files of the harness share. */
 #pragma once
 
 #include "shared/base/problem.h"
+#include "worker/bus/outbox.h"
 #include "worker/connection/conn.h"
 
 #include <ferry_harness.h>
@@ -23,3 +24,8 @@ conn *client_make_heir(const endpoint *e, const peer *from, void *arg);
 void client_switch_to(conn *heir);
 
 void client_free_all(void);
+
+/* The router, run in this process for its one worker. */
+extern const courier lone_courier;
+void lone_bus_start(void);
+void lone_bus_stop(void);

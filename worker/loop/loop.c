@@ -11,7 +11,7 @@
 #include <sys/param.h>
 
 enum {
-    LEAST_BUDGET_NS = 200000, /* queued work gets as long as the I/O took, within these bounds */
+    LEAST_BUDGET_NS = 50000, /* queued work gets as long as the I/O took, within these bounds */
     MOST_BUDGET_NS = 2000000,
     SPIN_NS = 30000,
     SPIN_SLICE_NS = 3000, /* between two looks at the sockets */

@@ -6,6 +6,9 @@
 
 enum { LONGEST_STRIDE = 32 };
 
+/* Writing to a socket is I/O too, so each that is due for it lengthens the budget. */
+enum { FLUSH_COST_NS = 4000 };
+
 uint64_t turn_time;
 bool turn_expects_work;
 
@@ -56,7 +59,7 @@ bool turn_spent(void) {
     if (LIKELY(--budget.left)) return false;
     if (budget.stride < LONGEST_STRIDE) budget.stride *= 2;
     budget.left = budget.stride;
-    return turn_tick() >= budget.end;
+    return turn_tick() >= budget.end + (uint64_t)conn_unsettled() * FLUSH_COST_NS;
 }
 
 static void sources_flush(void) {
@@ -84,7 +87,7 @@ void turn_step(void) {
 bool turn_has_work(void) {
     for (turn_source *s = sources; s; s = s->next)
         if (s->has_work && s->has_work()) return true;
-    return future_has_work() || conn_has_work();
+    return future_has_work() || conn_unsettled();
 }
 
 bool turn_unfinished(void) {

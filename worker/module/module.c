@@ -17,7 +17,6 @@ typedef struct life_hook {
 static registry_kind registrations = {.noun = "registration"};
 static registry_kind start_hooks = {.noun = "start hook"}, stop_hooks = {.noun = "stop hook"};
 static ferry_module *modules;
-static uint32_t first_id; /* of the current registration: the harness keeps older entries alive */
 
 static int life_hook_add(ferry_module *m, registry_kind *kind, life_hook wanted) {
     if (!wanted.start && !wanted.stop)
@@ -59,7 +58,6 @@ int module_register_all(const config *c, module_finder *find, void *arg, problem
     static const module_config built_in = {.name = "ferry"};
     modules = NULL;
     registry_open();
-    first_id = registry_count() + 1;
     module_register(&built_in, find_built_in, 0, NULL);
     for (size_t i = 0; i < c->module_count; i++) module_register(&c->modules[i], find, i, arg);
     registry_close();
@@ -69,7 +67,7 @@ int module_register_all(const config *c, module_finder *find, void *arg, problem
 }
 
 int module_start_all(problem *p) {
-    for (uint32_t id = first_id; id <= registry_count(); id++) {
+    for (uint32_t id = registry_first(); id <= registry_count(); id++) {
         const life_hook *hook = (const life_hook *)registry_entry(id);
         if (hook->entry.kind != &start_hooks) continue;
         scope outer = scope_switch((scope){NULL, id});
@@ -84,7 +82,7 @@ int module_start_all(problem *p) {
 }
 
 void module_stop_all(void) {
-    for (uint32_t id = registry_count(); id >= first_id; id--) {
+    for (uint32_t id = registry_count(); id >= registry_first(); id--) {
         const life_hook *hook = (const life_hook *)registry_entry(id);
         if (hook->entry.kind != &stop_hooks) continue;
         scope outer = scope_switch((scope){NULL, id});

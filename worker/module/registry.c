@@ -19,6 +19,7 @@ typedef struct pointers {
 static struct {
     bool open;
     int error;
+    uint32_t first;
     problem problem;
     registry_kind *kinds;
     pointers entries, owned;
@@ -35,6 +36,7 @@ void registry_open(void) {
     for (; registry.kinds; registry.kinds = registry.kinds->next) map_fini(&registry.kinds->names);
     registry.error = 0;
     registry.problem.text[0] = 0;
+    registry.first = registry.entries.count + 1;
     registry.open = true;
 }
 
@@ -52,6 +54,15 @@ void registry_free(void) {
 
 void *registry_alloc(size_t size) {
     return pointers_add(&registry.owned, must_alloc(size));
+}
+
+const char *registry_copy_text(const char *text) {
+    size_t size = strlen(text) + 1;
+    return memcpy(registry_alloc(size), text, size);
+}
+
+uint32_t registry_first(void) {
+    return registry.first;
 }
 
 int registry_fail(const ferry_module *m, int code, const char *format, ...) {

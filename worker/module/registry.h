@@ -38,6 +38,7 @@ void *registry_add(ferry_module *m, registry_kind *kind, const char *name, size_
 
 /* Zeroed memory that lasts as long as the entries. */
 void *registry_alloc(size_t size);
+const char *registry_copy_text(const char *text);
 
 /* Copies a struct that a module built against an older or a newer header. */
 int registry_copy_struct(ferry_module *m, void *ours, size_t our_size, const void *theirs,
@@ -60,6 +61,7 @@ const char *registry_nearest(const registry_kind *kind, const char *name);
 
 /* Ids run from 1 to the count. NULL for any other. */
 uint32_t registry_count(void);
+uint32_t registry_first(void); /* since it was last opened: the harness keeps older entries alive */
 entry *registry_entry(uint32_t id);
 
 /* Works for any id, and in a signal handler. */

@@ -8,12 +8,14 @@
 
 static void pack_handler(const entry *e, ferry_out *out) {
     const ferry_hooks *hooks = &((const handler *)e)->hooks;
-    ferry_put_array(out, 5);
+    ferry_put_array(out, 7);
     writer_put_string(out, e->name);
     writer_put_string(out, hooks->was);
     ferry_put_uint(out, hooks->state.restore ? hooks->state.min_version : 0);
     ferry_put_uint(out, hooks->state.restore ? hooks->state.version : 0);
     ferry_put_bool(out, hooks->timer);
+    ferry_put_bool(out, hooks->message || hooks->encode);
+    ferry_put_bool(out, hooks->gone);
 }
 
 static void pack_pipeline(const entry *e, ferry_out *out) {
@@ -41,12 +43,14 @@ int catalog_pack(ferry_out *out) {
 
 static void unpack_handler(catalog *c, ferry_in *in) {
     catalog_handler *h = must_alloc(sizeof *h);
-    if (ferry_get_array(in) != 5) reader_fail(in, FERRY_EARGS);
+    if (ferry_get_array(in) != 7) reader_fail(in, FERRY_EARGS);
     h->name = ferry_get_str(in);
     h->was = ferry_get_str(in);
     h->min_version = ferry_get_u32(in);
     h->version = ferry_get_u32(in);
     h->has_timer = ferry_get_bool(in);
+    h->has_message = ferry_get_bool(in);
+    h->has_gone = ferry_get_bool(in);
     if (in->error || map_get(&c->handlers, h->name)) {
         free(h);
         return;

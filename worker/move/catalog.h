@@ -6,7 +6,7 @@
 typedef struct catalog_handler {
     ferry_str name, was;
     uint32_t min_version, version; /* 0 if it restores no state */
-    bool has_timer;
+    bool has_timer, has_message, has_gone;
 } catalog_handler;
 
 typedef struct catalog_pipeline {

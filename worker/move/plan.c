@@ -2,6 +2,7 @@
  * their places. If it has removed one of its pipeline's own, it keeps the shape that it has. */
 #include "worker/move/plan.h"
 
+#include "worker/bus/roster.h"
 #include "worker/pipeline/attachment.h"
 
 #include <stdarg.h>
@@ -90,10 +91,15 @@ static void judge_state(judgement *j, const ferry_ctx *ctx, plan_step *step) {
               ours->min_version, ours->version, theirs->min_version, theirs->version);
 }
 
+static bool has_hook_for(const catalog_handler *h, const attachment_kind *kind) {
+    if (kind == &timer_attachment) return h->has_timer;
+    return kind == &topic_roster.kind ? h->has_message : h->has_gone;
+}
+
 static void judge_attachments(judgement *j, const plan *p, const conn *c) {
     LIST_EACH(attachment, a, &c->extras->attachments, link) {
         const plan_step *step = plan_step_of(p, a->ctx);
-        if (!step || (a->kind == &timer_attachment && !step->handler->has_timer))
+        if (!step || !has_hook_for(step->handler, a->kind))
             judge(j, PLAN_LOSES, "%s has a %s, and the new code drops %s",
                   a->ctx->handler->entry.label, a->kind->name,
                   step ? "the hook for it" : "the handler");

@@ -11,21 +11,16 @@ typedef struct incoming {
     list link;
     uint64_t batch;
     packet_fds *sockets; /* while it is being restored */
-    uint32_t count;
+    uint32_t count, sockets_used;
     conn *conns[CHANNEL_FDS];
 } incoming;
 
 static list awaiting_verdict = LIST_INIT(awaiting_verdict);
 
-static conn *make_with_socket(const endpoint *e, const peer *from, void *arg) {
+static conn *make_for_real(const endpoint *e, const peer *from, void *arg) {
     incoming *batch = arg;
-    return socket_adopt(packet_take_fd(batch->sockets, batch->count), e, from);
-}
-
-static conn *make_for_trial(const endpoint *e, const peer *from, void *arg) {
-    conn *c = must_alloc(sizeof *c);
-    conn_init(c, &no_transport, e, from);
-    return c;
+    if (e->pipeline->for_actors) return no_transport_conn(e, from, NULL);
+    return socket_adopt(packet_take_fd(batch->sockets, batch->sockets_used++), e, from);
 }
 
 static void incoming_end(incoming *batch, bool taken) {
@@ -34,7 +29,7 @@ static void incoming_end(incoming *batch, bool taken) {
             saved_revive(batch->conns[i]);
         else
             conn_discard(batch->conns[i]);
-        if (taken && self.finishing) conn_stop(batch->conns[i]);
+        if (taken && self.finishing && conn_has_socket(batch->conns[i])) conn_stop(batch->conns[i]);
     }
     list_remove(&batch->link);
     free(batch);
@@ -42,11 +37,10 @@ static void incoming_end(incoming *batch, bool taken) {
 
 static verdict incoming_restore(incoming *batch, message *m, bool trial, problem *why) {
     uint32_t count = ferry_get_u32(&m->body);
-    if (m->body.error || count > CHANNEL_FDS || (!trial && m->fds.count != count))
-        return VERDICT_RETRY;
+    if (m->body.error || count > CHANNEL_FDS || m->fds.truncated) return VERDICT_RETRY;
     batch->sockets = &m->fds;
     for (; batch->count < count; batch->count++) {
-        conn *c = saved_read(&m->body, trial ? make_for_trial : make_with_socket, batch, why);
+        conn *c = saved_read(&m->body, trial ? no_transport_conn : make_for_real, batch, why);
         if (!c) return m->body.error == FERRY_ENOMEM ? VERDICT_RETRY : VERDICT_REFUSED;
         batch->conns[batch->count] = c;
     }

@@ -1,19 +1,22 @@
 /* A saved connection is these msgpack values in a row:
  *
  *   listener URL, pipeline, peer, phase, pauses, inbound, outbound, deaf, told_unwritable,
- *   active_at, its own idle timeout or nil, unsent output, number of handlers
+ *   active_at, its own idle timeout or nil, unsent output, presence on the bus, number of handlers
  *
  * and then for each handler:
  *
  *   name, added, opened, state version, state, undecoded input, (attachment kind, value)..., nil */
 #include "worker/move/saved.h"
 
+#include "worker/bus/presence.h"
+#include "worker/bus/roster.h"
 #include "worker/connection/endpoint.h"
 #include "worker/pipeline/attachment.h"
 
 enum { MOVING_PAUSES = PAUSE_MODULE | PAUSE_OUTPUT | PAUSE_PROTOCOL };
 
-static const attachment_kind *const attachment_kinds[] = {&timer_attachment};
+static const attachment_kind *const attachment_kinds[] = {&timer_attachment, &topic_roster.kind,
+                                                          &watch_roster.kind};
 
 static int write_state(ferry_out *out, const plan_step *step, problem *why) {
     ferry_out state = {0};
@@ -90,6 +93,7 @@ int saved_write(ferry_out *out, const conn *c, const plan *p, problem *why) {
     else
         ferry_put_uint(out, c->idle_timeout);
     ferry_put_bin(out, buffer_bytes(&c->output));
+    presence_save(c, out);
     ferry_put_uint(out, p->count);
 
     int code = 0;
@@ -169,6 +173,7 @@ static void read_body(ferry_in *in, conn *c, problem *why) {
     else
         c->idle_timeout = ferry_get_u32(in);
     read_buffer(in, &c->output);
+    presence_restore(c, in);
     ferry_ctx *last = NULL;
     for (unsigned left = read_small(in, PIPELINE_LONGEST); left && !in->error; left--)
         last = read_step(in, c, last, why);

@@ -4,6 +4,7 @@
 #include "worker/move/sender.h"
 
 #include "shared/log/log.h"
+#include "worker/bus/bus.h"
 #include "worker/connection/socket.h"
 #include "worker/loop/turn.h"
 #include "worker/move/saved.h"
@@ -27,6 +28,7 @@ static struct {
     timer timer;
     uint32_t left; /* connections to look at; each goes to the back of the list */
     uint32_t batch_limit, retry_ms;
+    bool awaits_master; /* a connection's messages were not on the bus yet */
 } sweep;
 
 static struct {
@@ -40,9 +42,22 @@ static struct {
     uint32_t count;
 } out;
 
+/* An actor's input is the bus. */
+static void conn_hold(conn *c) {
+    if (c->pauses & PAUSE_MOVE) return;
+    conn_pause(c, PAUSE_MOVE);
+    if (!conn_has_socket(c)) bus_detach(c);
+}
+
+static void conn_unhold(conn *c) {
+    if (c->phase == CONN_FROZEN) return;
+    conn_resume(c, PAUSE_MOVE);
+    bus_attach(c);
+}
+
 static void note_staying(conn *c, bool failed, const char *why) {
     c->stays = true;
-    conn_resume(c, PAUSE_MOVE);
+    conn_unhold(c);
     if (failed && !order.failed++) order.why.text[0] = 0;
     problem_set(&order.why, "%s", why);
     if (order.reported) log_limited(FERRY_WARN, "a connection cannot move: %s", why);
@@ -59,8 +74,9 @@ static bool batch_try(conn *c, ferry_out *saved, bool *has_state) {
     why.text[0] = 0;
     plan_outcome outcome = plan_make(&p, c, &order.target, &why);
     bool moves = outcome == PLAN_MOVES || (outcome == PLAN_LOSES && order.force);
-    if (moves && c->pins) {
-        if (hold.active) conn_pause(c, PAUSE_MOVE);
+    if (moves && (c->pins || !presence_is_settled(c))) {
+        sweep.awaits_master |= !c->pins;
+        if (hold.active) conn_hold(c);
         return false;
     }
     if (moves) why.text[0] = 0;
@@ -82,7 +98,7 @@ static void batch_settle(verdict result, const char *why) {
             continue;
         }
         conn_thaw(c);
-        if (self.finishing) conn_stop(c);
+        if (self.finishing && conn_has_socket(c)) conn_stop(c);
         if (result == VERDICT_REFUSED && out.count == 1) note_staying(c, true, why);
         c->suspect |= result == VERDICT_REFUSED;
     }
@@ -97,13 +113,17 @@ static void batch_settle(verdict result, const char *why) {
 
 static void batch_offer(const ferry_out *saved, bool has_state) {
     int fds[CHANNEL_FDS];
-    for (uint32_t i = 0; i < out.count; i++) fds[i] = socket_fd(out.conns[i]);
+    unsigned sockets = 0;
     ferry_out offer = {0};
     ferry_put_uint(&offer, order.round);
-    ferry_put_uint(&offer, out.count);
     ferry_put_bool(&offer, has_state);
+    ferry_put_array(&offer, out.count);
+    for (uint32_t i = 0; i < out.count; i++) {
+        ferry_put_uint(&offer, presence_handle(out.conns[i]));
+        if (conn_has_socket(out.conns[i])) fds[sockets++] = socket_fd(out.conns[i]);
+    }
     ferry_append(&offer, ferry_out_bytes(saved));
-    if (channel_send(order.master, MESSAGE_OFFER, &offer, fds, out.count))
+    if (channel_send(order.master, MESSAGE_OFFER, &offer, fds, sockets))
         batch_settle(VERDICT_RETRY, "");
     writer_free(&offer);
 }
@@ -130,7 +150,7 @@ static void report_once(bool even_if_deferred) {
 static void hold_set(bool active) {
     hold.active = active;
     LIST_EACH(conn, c, &conn_all, link) {
-        if (!active) conn_resume(c, PAUSE_MOVE);
+        if (!active) conn_unhold(c);
     }
     if (active && turn_time + hold.length >= order.last_hold_at && hold.length > FIRST_HOLD_MS)
         return;
@@ -147,6 +167,11 @@ static void hold_turn(timer *t) {
 static void sweep_end(void) {
     bool first_hold_over = hold.length > FIRST_HOLD_MS;
     report_once(first_hold_over);
+    if (sweep.awaits_master) {
+        sweep.awaits_master = false;
+        sweep.left = conn_count();
+        timer_start(&sweep.timer, turn_time + 1);
+    }
     if (!hold.active && !timer_running(&hold.timer) && conn_count()) hold_turn(NULL);
 }
 

@@ -54,9 +54,8 @@ void pipeline_open(conn *c) {
 }
 
 void pipeline_close(conn *c) {
-    ferry_ctx *at = c->head;
-    while (at && at->next) at = at->next;
-    for (; at; at = at->prev) { /* innermost first, so last words still pass the encoders */
+    for (ferry_ctx *at = pipeline_last(c); at;
+         at = at->prev) { /* innermost first, so last words still pass the encoders */
         ctx_close(at);
         buffer_free(&at->input);
     }
@@ -127,9 +126,7 @@ ferry_ctx *ferry_add_after(ferry_ctx *ctx, const char *name) {
 
 ferry_ctx *ferry_add_last(ferry_ctx *ctx, const char *name) {
     if (!ctx || !conn_is_live(ctx->conn)) return NULL;
-    ferry_ctx *last = ctx->conn->head;
-    while (last && last->next) last = last->next;
-    return ctx_add(ctx->conn, last, name);
+    return ctx_add(ctx->conn, pipeline_last(ctx->conn), name);
 }
 
 /* The context lives on until no callback or listener of the connection can still hold it. */

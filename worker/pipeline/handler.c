@@ -25,11 +25,6 @@ static const char *state_fault(const ferry_state_spec *s) {
     return NULL;
 }
 
-static const char *registry_copy_text(const char *text) {
-    size_t size = strlen(text) + 1;
-    return memcpy(registry_alloc(size), text, size);
-}
-
 int ferry_handler(ferry_module *m, const char *name, const ferry_hooks *hooks, size_t size) {
     handler *h = registry_add(m, &handler_kind, name ? name : "", sizeof *h);
     if (!h || registry_copy_struct(m, &h->hooks, sizeof h->hooks, hooks, size))

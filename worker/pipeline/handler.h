@@ -13,6 +13,8 @@ typedef struct handler {
 typedef struct pipeline {
     entry entry;
     const char *spec;
+    bool for_actors;
+    uint32_t idle_timeout; /* of those actors */
     size_t count;
     const handler *handlers[PIPELINE_LONGEST];
 } pipeline;

@@ -155,9 +155,8 @@ size_t ferry_decode_seen(const ferry_ctx *ctx) {
 }
 
 void pipeline_replay(conn *c) {
-    ferry_ctx *at = c->head;
-    while (at && at->next) at = at->next;
-    for (; at; at = at->prev) /* the innermost decoder holds the oldest bytes */
+    for (ferry_ctx *at = pipeline_last(c); at;
+         at = at->prev) /* the innermost decoder holds the oldest bytes */
         if (buffer_length(&at->input) && at->opened) pipeline_decode_held(at);
 }
 

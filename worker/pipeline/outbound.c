@@ -48,7 +48,5 @@ int ctx_write_buffer(ferry_ctx *ctx, buffer *bytes) {
 }
 
 int pipeline_write_from_tail(conn *c, ferry_msg *msg) {
-    ferry_ctx *last = c->head;
-    while (last && last->next) last = last->next;
-    return write_from(c, last, msg);
+    return write_from(c, pipeline_last(c), msg);
 }

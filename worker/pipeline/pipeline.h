@@ -27,6 +27,12 @@ static inline scope ctx_enter(const ferry_ctx *ctx) {
     return scope_switch((scope){ctx->conn, ctx->handler->entry.id});
 }
 
+static inline ferry_ctx *pipeline_last(const conn *c) {
+    ferry_ctx *last = c->head;
+    while (last && last->next) last = last->next;
+    return last;
+}
+
 /* Calls a hook that takes only the context, and raises its failure. */
 void ctx_call(ferry_ctx *ctx, int (*hook)(ferry_ctx *ctx));
 

@@ -1,5 +1,6 @@
 /* The consumer's end: a task worker pulls tasks from every ring, one at a time, and runs them. */
 #include "shared/log/log.h"
+#include "worker/bus/outbox.h"
 #include "worker/loop/turn.h"
 #include "worker/task/call.h"
 #include "worker/task/task.h"
@@ -14,6 +15,7 @@ typedef struct running {
     task_cell *cell;
     uint32_t producer;
     uint64_t deadline;
+    uint64_t sent_before; /* on the bus, when it began */
     bool finished;
     list held;            /* the futures that it has made */
     ferry_future awaited; /* what it is suspended on */
@@ -93,6 +95,8 @@ static void task_finish(ferry_call *call, int code, ferry_str outcome) {
         code = FERRY_ETIMEOUT;
         r->cell->result.length = 0;
     }
+    r->cell->used_bus = outbox_sent() != r->sent_before;
+    if (UNLIKELY(r->cell->used_bus)) outbox_wait_until_taken();
     r->cell->code = (int16_t)MAX(code, INT16_MIN);
     task_payload result = r->cell->result;
     lent_add(r->cell, task_cell_finish(r->cell), result);
@@ -206,6 +210,7 @@ static bool runner_run_one(uint32_t producer) {
 
     running r = {.cell = cell, .producer = producer, .deadline = cell->deadline, .outer = current};
     if (current) r.depth = current->depth + 1;
+    r.sent_before = outbox_sent();
     list_init(&r.held);
     ferry_role role = self.role; /* in the harness, one process plays both parts */
     self.role = FERRY_TASK_WORKER;

@@ -1,5 +1,6 @@
 /* The producer's end of this worker's task ring: submitting, waking, and collecting outcomes. */
 #include "shared/log/log.h"
+#include "worker/bus/bus.h"
 #include "worker/loop/turn.h"
 #include "worker/task/task.h"
 
@@ -61,6 +62,7 @@ static void cell_collect(task_cell *cell) {
     bool done = task_state_phase(state) == TASK_DONE;
     ferry_str outcome = done ? payload_bytes(cell, cell->result, last_consumer) : (ferry_str){0};
     int code = outcome.ptr ? MIN(cell->code, 0) : FERRY_ELOST;
+    if (UNLIKELY(done && cell->used_bus)) bus_hurry();
     if (LIKELY(f)) {
         if (UNLIKELY(code == FERRY_ETIMEOUT)) self_count(tasks_timed_out);
         future_deliver(f, code, outcome.ptr ? outcome : FERRY_STR(""));
@@ -70,12 +72,18 @@ static void cell_collect(task_cell *cell) {
     task_producer_release(&producer, cell);
 }
 
+/* One that waits inside a task sleeps too, but would take no other. */
+static bool consumer_is_free(uint32_t index) {
+    const seat *s = segment_seat(&self.segment, index);
+    return index != self.index && bell_mode_of(&s->bell) != BELL_AWAKE && !s->task_deadline;
+}
+
 void submit_wake_consumer(bool urgent) {
     const segment *s = &self.segment;
     for (uint32_t i = 0; i < s->task_seats && !urgent; i++)
-        if (i != self.index && bell_mode_of(&segment_seat(s, i)->bell) == BELL_SPINNING) return;
+        if (consumer_is_free(i) && bell_mode_of(&segment_seat(s, i)->bell) == BELL_SPINNING) return;
     for (uint32_t i = 0; i < s->task_seats; i++)
-        if (i != self.index && bell_ring(&segment_seat(s, i)->bell, self.bells[i])) return;
+        if (consumer_is_free(i) && bell_ring(&segment_seat(s, i)->bell, self.bells[i])) return;
 }
 
 static void poll_plan(uint64_t interval) {

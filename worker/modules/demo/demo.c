@@ -22,8 +22,9 @@ static int pid(ferry_call *call) {
     return ferry_put_int(ferry_reply(call), getpid());
 }
 
+/* Counts in the state of the handler that its argument names: a connection's, or a room's. */
 static int count(ferry_call *call) {
-    uint64_t *calls = ferry_call_state(call, "demo-count");
+    uint64_t *calls = ferry_call_state(call, ferry_arg(call));
     return calls ? ferry_put_uint(ferry_reply(call), ++*calls) : FERRY_ENOMEM;
 }
 
@@ -45,6 +46,29 @@ static int work(ferry_call *call) {
     return ferry_put_uint(ferry_reply(call), ms);
 }
 
+static int subscribe(ferry_call *call) {
+    ferry_str topic = ferry_get_str(ferry_args(call));
+    if (ferry_end(ferry_args(call)))
+        return ferry_fail(call, FERRY_EARGS, "subscribe takes a topic");
+    return ferry_subscribe(ferry_call_ctx(call), topic);
+}
+
+static int publish(ferry_call *call) {
+    ferry_in *args = ferry_args(call);
+    ferry_str topic = ferry_get_str(args);
+    ferry_out *value = ferry_pack();
+    ferry_copy(value, args);
+    if (ferry_end(args)) return ferry_fail(call, FERRY_EARGS, "publish takes a topic and a value");
+    return ferry_publish(topic, value);
+}
+
+static int visit(ferry_call *call) {
+    ferry_str room = ferry_get_str(ferry_args(call));
+    if (ferry_end(ferry_args(call)))
+        return ferry_fail(call, FERRY_EARGS, "visit takes a room's name");
+    return ferry_await(call, ferry_actor_ask("demo-room", room, "demo-visit", NULL), NULL, NULL);
+}
+
 static int frame_echo(ferry_ctx *ctx, ferry_msg *frame) {
     return ferry_write_msg(ctx, frame);
 }
@@ -53,12 +77,17 @@ FERRY_MODULE(m) {
     ferry_method(m, "add", add, NULL);
     ferry_method(m, "echo", echo, NULL);
     ferry_method(m, "pid", pid, NULL);
-    ferry_method(m, "count", count, NULL);
-    FERRY_HANDLER(
-        m, "demo-count",
-        .state = {
-            .size = sizeof(uint64_t), .version = 1, .save = count_save, .restore = count_restore});
+    ferry_state_spec counter = {
+        .size = sizeof(uint64_t), .version = 1, .save = count_save, .restore = count_restore};
+    FERRY_HANDLER(m, "demo-count", .state = counter);
+    ferry_method(m, "count", count, "demo-count");
     ferry_blocking_method(m, "work", work, NULL);
+
+    ferry_method(m, "subscribe", subscribe, NULL);
+    ferry_method(m, "publish", publish, NULL);
+    FERRY_ACTOR(m, "demo-room", 0, .state = counter);
+    ferry_task(m, "demo-visit", count, "demo-room");
+    ferry_method(m, "visit", visit, NULL);
 
     ferry_length_field length = {.width = 4};
     ferry_framing_length(m, "demo-frames", &length, sizeof length);

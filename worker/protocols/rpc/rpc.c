@@ -3,14 +3,14 @@
 #include "shared/log/log.h"
 #include "worker/protocols/protocols.h"
 #include "worker/protocols/rpc/envelope.h"
+#include "worker/protocols/rpc/notification.h"
 #include "worker/protocols/rpc/reply.h"
 #include "worker/task/call.h"
 #include "worker/task/task.h"
 
 #include <stdio.h>
 
-/* A string of exactly max_message bytes fits, with its head. */
-enum { STRING_HEAD = 5, BATCH_BYTES = 64 * 1024 };
+enum { BATCH_BYTES = 64 * 1024 };
 
 typedef struct method {
     entry entry;
@@ -145,7 +145,7 @@ static size_t batch_fill(batch *b, ferry_str in, int *failure) {
     envelope e = {0};
     do {
         ferry_str rest = text_after(in, used);
-        ptrdiff_t length = message_measure(rest, &e, &progress, allowed->max_message + STRING_HEAD);
+        ptrdiff_t length = message_measure(rest, &e, &progress, allowed->max_message);
         if (UNLIKELY(length <= 0)) {
             *kept = progress;
             *failure = (int)length;
@@ -192,20 +192,10 @@ static int rpc_write(ferry_ctx *ctx, ferry_msg *msg) {
     return ferry_write_msg(ctx, msg);
 }
 
-static int rpc_put_notification(ferry_out *out, ferry_str name, const ferry_out *args) {
-    uint32_t count = args ? args->values : 0;
-    writer_fail(out, writer_check(args, UINT32_MAX));
-    ferry_put_array(out, 3);
-    ferry_put_uint(out, RPC_NOTIFICATION);
-    ferry_put_str(out, name);
-    ferry_put_array(out, count);
-    return writer_put_packed(out, ferry_out_bytes(args), count);
-}
-
 int ferry_notify(ferry_ctx *ctx, const char *name, const ferry_out *args) {
     if (!ferry_is_open(ctx)) return FERRY_ECLOSED;
     ferry_out out = {0};
-    int code = rpc_put_notification(&out, ferry_cstr(name), args);
+    int code = notification_put(&out, name, args);
     ferry_msg msg = {NULL, (void *)ferry_out_bytes(&out).ptr, ferry_out_bytes(&out).len};
     if (!code)
         code = ctx->handler->hooks.write == rpc_write ? rpc_write(ctx, &msg)
@@ -230,7 +220,7 @@ int ferry_blocking_method(ferry_module *m, const char *name, ferry_fn *fn, void 
 }
 
 int rpc_register(ferry_module *m) {
-    FERRY_HANDLER(m, "rpc", .decode = rpc_decode, .write = rpc_write,
+    FERRY_HANDLER(m, "rpc", .decode = rpc_decode, .write = rpc_write, .encode = notification_encode,
                   .state = {.size = sizeof(scan), .flags = FERRY_STATE_SCRATCH});
     return ferry_pipeline(m, "rpc", "rpc");
 }

@@ -1,0 +1,142 @@
+/* Which worker owns each actor. An entry outlives a crash, to tell the next incarnation of it. */
+#include "shared/base/list.h"
+#include "shared/base/map.h"
+#include "shared/bus/routing.h"
+
+#include <stdlib.h>
+
+typedef struct listing {
+    list link;           /* a singleton that waits for an owner is on that list */
+    ferry_handle handle; /* 0 after a crash */
+    party *owner;        /* NULL then, and while it is in transit from a dead worker */
+    uint64_t tasks;      /* sent to this handle */
+    int flags;
+    size_t key_length;
+    char key[];
+} listing;
+
+static map by_key, by_handle;
+static list homeless = LIST_INIT(homeless);
+
+static ferry_str listing_key(const listing *l) {
+    return (ferry_str){l->key, l->key_length};
+}
+
+static listing *listing_new(ferry_str key) {
+    listing *l = must_alloc(sizeof *l + key.len);
+    list_init(&l->link);
+    l->key_length = key.len;
+    memcpy(l->key, key.ptr, key.len);
+    map_put(&by_key, listing_key(l), l);
+    return l;
+}
+
+static void listing_own(listing *l, party *owner) {
+    if (l->owner) l->owner->actors--;
+    if ((l->owner = owner)) owner->actors++;
+}
+
+static void listing_settle(listing *l, ferry_handle h, party *owner) {
+    l->handle = h;
+    listing_own(l, owner);
+    list_remove(&l->link);
+    map_put(&by_handle, map_number(&l->handle), l);
+}
+
+static void listing_unsettle(listing *l, int code) {
+    ferry_handle h = l->handle;
+    map_remove(&by_handle, map_number(&h));
+    listing_own(l, NULL);
+    l->handle = l->tasks = 0;
+    routing_end_handle(h, code);
+}
+
+ferry_handle directory_find(const party *sender, ferry_str key, bool singleton, bool *later) {
+    listing *l = map_get(&by_key, key);
+    if (l && singleton) l->flags |= ACTOR_SINGLETON;
+    if (l && l->handle) return l->handle;
+    party *owner = routing_host->place(sender, later);
+    ferry_handle h = owner ? handles_take(routing_commons.handles, owner->id) : 0;
+    if (!h) return 0;
+    if (!l) l = listing_new(key);
+    if (singleton) l->flags |= ACTOR_SINGLETON;
+    handles_watch(routing_commons.handles, h); /* its owner waits to see it go */
+    listing_settle(l, h, owner);
+    routing_emit(&(record){.type = RECORD_CREATE,
+                           .code = l->flags,
+                           .target = h,
+                           .token = owner->id,
+                           .key = listing_key(l)});
+    return h;
+}
+
+void directory_count_task(ferry_handle h) {
+    listing *l = map_get(&by_handle, map_number(&h));
+    if (l) l->tasks++;
+}
+
+/* If a task is still on its way, the actor keeps its handle, and that task starts it again. */
+void directory_release(const party *from, ferry_handle h, uint64_t tasks_seen) {
+    listing *l = map_get(&by_handle, map_number(&h));
+    if (!l || l->owner != from || tasks_seen < l->tasks) return;
+    listing_unsettle(l, FERRY_EGONE);
+    free(map_remove(&by_key, listing_key(l)));
+}
+
+void directory_hand_over(ferry_handle h, party *to) {
+    listing *l = map_get(&by_handle, map_number(&h));
+    if (l) listing_own(l, to);
+}
+
+void directory_reset(ferry_handle h) {
+    listing *l = map_get(&by_handle, map_number(&h));
+    if (!l) return;
+    listing_unsettle(l, FERRY_ELOST);
+    l->flags |= ACTOR_WAS_RESET;
+    if (l->flags & ACTOR_SINGLETON) list_append(&homeless, &l->link);
+}
+
+void directory_reset_party(party *p) {
+    size_t cursor = 0;
+    for (const listing *l; p->actors && (l = map_next(&by_key, &cursor));)
+        if (l->owner == p) directory_reset(l->handle);
+}
+
+void directory_restart_singletons(void) {
+    bool later;
+    LIST_EACH(listing, l, &homeless, link) directory_find(NULL, listing_key(l), true, &later);
+}
+
+void directory_pack(ferry_out *out) {
+    ferry_put_uint(out, by_key.count);
+    size_t cursor = 0;
+    for (const listing *l; (l = map_next(&by_key, &cursor));) {
+        ferry_put_bin(out, listing_key(l));
+        ferry_put_int(out, l->flags);
+        ferry_put_uint(out, l->tasks);
+        ferry_put_uint(out, l->handle);
+        ferry_put_uint(out, l->owner ? l->owner->id : 0);
+    }
+}
+
+void directory_unpack(ferry_in *in) {
+    for (uint32_t left = ferry_get_u32(in); left; left--) {
+        listing *l = listing_new(ferry_get_str(in));
+        l->flags = ferry_get_i32(in);
+        l->tasks = ferry_get_u64(in);
+        ferry_handle h = ferry_get_u64(in);
+        party *owner = routing_host->find(ferry_get_u32(in));
+        if (h)
+            listing_settle(l, h, owner);
+        else if (l->flags & ACTOR_SINGLETON)
+            list_append(&homeless, &l->link);
+    }
+}
+
+void directory_free(void) {
+    size_t cursor = 0;
+    for (listing *l; (l = map_next(&by_key, &cursor));) free(l);
+    list_init(&homeless);
+    map_fini(&by_key);
+    map_fini(&by_handle);
+}

@@ -1,0 +1,225 @@
+/* Reads the bus, and replays it for connections that were detached. */
+#include "worker/bus/bus.h"
+
+#include "shared/log/log.h"
+#include "worker/bus/outbox.h"
+#include "worker/loop/turn.h"
+
+#include <sys/param.h>
+
+bool bus_replaying;
+
+static bool reading, rejoin_owed, out_of_sync;
+static uint64_t position, acting_at, hurry_to;
+static list detached = LIST_INIT(detached);
+
+uint64_t bus_position(void) {
+    return position;
+}
+
+static uint64_t bus_tail(void) {
+    return atomic_load(&self.commons.bus->tail);
+}
+
+void bus_hurry(void) {
+    hurry_to = bus_tail();
+}
+
+bool bus_reaches(const presence *p) {
+    if (!p || list_empty(&p->link)) return !bus_replaying;
+    return bus_replaying && p->rejoining && p->position <= acting_at;
+}
+
+/* The master reads this before it decides on a move, so the receiver's claim overlaps the sender's.
+ */
+static void bus_claim(uint64_t needs) {
+    if (reading && needs != self.seat->bus_needs) atomic_store(&self.seat->bus_needs, needs);
+}
+
+void bus_detach_at(presence *p, uint64_t from) {
+    p->position = from;
+    p->conn->detached = true;
+    list_append(&detached, &p->link);
+    bus_claim(MIN(from, self.seat->bus_needs));
+}
+
+void bus_detach(conn *c) {
+    presence *p = c->extras ? c->extras->presence : NULL;
+    if (p && !c->detached) bus_detach_at(p, position);
+    if (p) p->rejoining = false;
+}
+
+void bus_attach_presence(presence *p) {
+    presence_list(p);
+    p->rejoining = rejoin_owed = true;
+}
+
+void bus_attach(conn *c) {
+    if (c->detached && c->extras->presence) bus_attach_presence(c->extras->presence);
+}
+
+static void presence_gone(presence *p) {
+    if (!p || !p->key || !bus_reaches(p)) return;
+    conn *c = p->conn;
+    presence_free(p);
+    if (c) conn_abort(c); /* the master has given up on it, and it must not live on as a twin */
+}
+
+static void bus_act(const record *r) {
+    bool for_this_worker = !bus_replaying;
+    switch (r->type) {
+    case RECORD_PUBLISH:
+        topic_deliver(r);
+        break;
+    case RECORD_WRITE:
+    case RECORD_CLOSE:
+    case RECORD_RUN: {
+        presence *p = presence_find(r->target);
+        if (p && bus_reaches(p)) handle_deliver(p, r);
+        break;
+    }
+    case RECORD_GONE:
+        presence_gone(presence_find(r->target));
+        watch_deliver(r->target);
+        break;
+    case RECORD_BROADCAST:
+        if (for_this_worker) ask_run(NULL, r);
+        break;
+    case RECORD_REPLY:
+        if (for_this_worker && r->target == self.id) ask_answered(r->token, r->code, r->payload);
+        break;
+    case RECORD_CREATE:
+        if (for_this_worker && r->token == self.id && !out_of_sync) actor_create(r);
+        break;
+    case RECORD_RESYNC:
+        out_of_sync &= !for_this_worker || r->target != self.id;
+        break;
+    default:
+        break;
+    }
+}
+
+/* Returns the next position, or 0 if the master has overwritten this one. */
+static uint64_t bus_step(uint64_t at) {
+    record r;
+    buffer copy = {0};
+    uint64_t next = stream_read(self.commons.records, at, &r);
+    bool wanted = next && (r.type != RECORD_WRITE || presence_find(r.target));
+    if (wanted) {
+        MUST(buffer_append(&copy, r.name.ptr, r.name.len + r.key.len + r.payload.len) == 0);
+        r.name.ptr = buffer_bytes(&copy).ptr;
+        r.key.ptr = r.name.ptr + r.name.len;
+        r.payload.ptr = r.key.ptr + r.key.len;
+    }
+    atomic_thread_fence(memory_order_acquire);
+    if (UNLIKELY(atomic_load(&self.commons.bus->floor) > at)) next = 0;
+    acting_at = at;
+    if (next && wanted) bus_act(&r);
+    buffer_free(&copy);
+    return next;
+}
+
+static void presence_overrun(presence *p) {
+    if (p->key) p->tasks = RELEASE_REGARDLESS;
+    if (p->key && !p->conn)
+        outbox_post(&(record){.type = RECORD_RELEASE, .target = p->handle, .token = p->tasks});
+    if (!p->conn || !conn_is_live(p->conn)) return;
+    self_count(closed_overrun);
+    conn_close(p->conn);
+}
+
+static void actor_drop(presence *p) {
+    conn *c = p->conn;
+    if (!p->key || (c && c->phase == CONN_FROZEN)) return;
+    presence_free(p);
+    if (c) conn_abort(c);
+}
+
+/* A frozen connection finds out when it tries to catch up. */
+static void bus_overrun(void) {
+    log_error("this worker fell a whole bus_size behind; closing the connections that use the bus");
+    presence_each(actor_drop);
+    LIST_EACH(conn, c, &conn_all, link) {
+        if (c->extras && c->extras->presence) presence_overrun(c->extras->presence);
+    }
+    ask_fail_all();
+    out_of_sync = true;
+    position = bus_tail();
+    outbox_post(&(record){.type = RECORD_OVERRUN});
+}
+
+static void bus_read(uint64_t tail, uint64_t at_least) {
+    while (position < tail) {
+        uint64_t next = bus_step(position);
+        if (LIKELY(next))
+            position = next;
+        else
+            bus_overrun();
+        if (turn_spent() && position >= at_least) break;
+    }
+}
+
+static void bus_rejoin(void) {
+    uint64_t from = UINT64_MAX, latest = 0;
+    rejoin_owed = false;
+    LIST_EACH(presence, p, &detached, link) {
+        if (!p->rejoining) continue;
+        from = MIN(from, p->position);
+        latest = MAX(latest, p->position);
+    }
+    bus_read(MIN(latest, bus_tail()), latest);
+
+    bool missed = false;
+    bus_replaying = true;
+    while (from < position && !missed) missed = !(from = bus_step(from));
+    bus_replaying = false;
+    LIST_EACH(presence, p, &detached, link) {
+        if (!p->rejoining) continue;
+        list_remove(&p->link);
+        if (p->conn) p->conn->detached = false;
+        if (missed) presence_overrun(p);
+    }
+}
+
+static uint64_t bus_needs(void) {
+    uint64_t needs = position;
+    LIST_EACH(presence, p, &detached, link) needs = MIN(needs, p->position);
+    return needs;
+}
+
+/* An actor that is held for a move is let go before it can fill the bus. */
+static void bus_release_holds(void) {
+    LIST_EACH(presence, p, &detached, link) {
+        if (p->conn && p->conn->phase != CONN_FROZEN) bus_attach_presence(p);
+    }
+}
+
+static bool bus_has_work(void) {
+    return position != bus_tail() || rejoin_owed || self.seat->bus_needs != bus_needs();
+}
+
+static void bus_run(void) {
+    if (UNLIKELY(rejoin_owed)) bus_rejoin();
+    uint64_t tail = bus_tail();
+    if (position != tail) bus_read(tail, hurry_to);
+    uint64_t needs = bus_needs();
+    if (UNLIKELY(position - MIN(needs, position) > self.commons.records.size / 4))
+        bus_release_holds();
+    if (LIKELY(position == self.seat->bus_position && needs == self.seat->bus_needs)) return;
+    atomic_store_explicit(&self.seat->bus_position, position, memory_order_relaxed);
+    bus_claim(needs);
+    if (self.commons.bus->wants_room) outbox_wake_master();
+}
+
+void bus_start(void) {
+    static turn_source source = {.has_work = bus_has_work, .run = bus_run};
+    reading = true;
+    rejoin_owed = out_of_sync = false;
+    self.seat->bus_needs = self.seat->bus_position = position = hurry_to = bus_tail();
+    self.seat->on_bus = true;
+    turn_add_source(&source);
+}
+
+void bus_stop(void) {
+    presence_each(presence_free);
+}

@@ -1,0 +1,46 @@
+/* An I/O worker reads every record on the bus, and acts on those for its own connections. */
+#pragma once
+
+#include "worker/bus/presence.h"
+
+void bus_start(void);
+void bus_stop(void);
+
+/* It has acted on everything before this. */
+uint64_t bus_position(void);
+
+/* The next turn's reading ignores the budget until it has caught up with the bus as it is now. */
+void bus_hurry(void);
+
+/* A detached connection gets nothing, and the bus keeps what it misses. When it is attached again,
+ * here or in another worker, it first gets all of that. Both are harmless if there is no presence.
+ */
+void bus_detach(conn *c);
+void bus_attach(conn *c);
+void bus_detach_at(presence *p, uint64_t position);
+void bus_attach_presence(presence *p);
+
+/* While a record is being acted on: whether it is for this one. */
+bool bus_reaches(const presence *p);
+
+extern bool bus_replaying;
+
+static inline bool bus_reaches_conn(const conn *c) {
+    return LIKELY(!c->detached) ? !bus_replaying : bus_reaches(c->extras->presence);
+}
+
+/* Acting on each kind of record. */
+void topic_deliver(const record *r);
+void watch_deliver(ferry_handle gone);
+void handle_deliver(presence *p, const record *r);
+void ask_run(ferry_ctx *ctx, const record *r);
+void ask_answered(ferry_future id, int code, ferry_str outcome);
+void ask_fail_all(void);
+void actor_create(const record *r);
+bool actor_revive(presence *p);
+void actor_start_singletons(void);
+void actor_set_idle_timeout(conn *c);
+
+/* Sends a RECORD_RUN, RECORD_ACTOR_RUN or RECORD_BROADCAST, with the task and its arguments. */
+int ask_tell(record r, const char *task, const ferry_out *args);
+ferry_future ask_send(record r, const char *task, const ferry_out *args);

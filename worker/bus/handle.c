@@ -1,0 +1,77 @@
+/* Reaching a connection by its handle, and watching for its end. */
+#include "worker/bus/bus.h"
+#include "worker/bus/outbox.h"
+#include "worker/bus/roster.h"
+#include "worker/loop/turn.h"
+
+static int handle_send(const record *r) {
+    return ferry_handle_alive(r->target) ? outbox_send(r) : FERRY_EGONE;
+}
+
+int ferry_send(ferry_handle to, ferry_str bytes) {
+    return handle_send(&(record){.type = RECORD_WRITE, .target = to, .payload = bytes});
+}
+
+int ferry_send_close(ferry_handle to) {
+    return handle_send(&(record){.type = RECORD_CLOSE, .target = to});
+}
+
+int ferry_tell(ferry_handle to, const char *task, const ferry_out *args) {
+    if (!ferry_handle_alive(to)) return FERRY_EGONE;
+    return ask_tell((record){.type = RECORD_RUN, .target = to}, task, args);
+}
+
+ferry_future ferry_ask(ferry_handle to, const char *task, const ferry_out *args) {
+    return ask_send((record){.type = RECORD_RUN, .target = to}, task, args);
+}
+
+void handle_deliver(presence *p, const record *r) {
+    if (r->type == RECORD_RUN && p->key && !actor_revive(p)) return;
+    conn *c = p->conn;
+    if (!c || !conn_is_live(c)) return;
+    if (r->type == RECORD_WRITE) {
+        int code =
+            pipeline_write_from_tail(c, &(ferry_msg){NULL, (void *)r->payload.ptr, r->payload.len});
+        if (UNLIKELY(code) && c->head) ctx_fail(c->head, code);
+    } else if (r->type == RECORD_CLOSE) {
+        conn_close(c);
+    } else {
+        if (p->key) c->active_at = (uint32_t)turn_time;
+        ask_run(pipeline_last(c), r);
+    }
+}
+
+static int watch_restore(ferry_ctx *ctx, ferry_in *in) {
+    return roster_join(&watch_roster, ctx, ferry_get_str(in));
+}
+
+roster watch_roster = {.kind = {"watch", roster_release, roster_save, watch_restore, NULL}};
+
+int ferry_watch(ferry_ctx *ctx, ferry_handle other) {
+    if (!ctx || ctx->removed || !conn_is_live(ctx->conn)) return FERRY_ECLOSED;
+    if (!ctx->handler->hooks.gone || !other) return FERRY_EINVAL;
+    roster_join(&watch_roster, ctx, map_number(&other));
+    if (handles_watch(self.commons.handles, other)) return 0;
+    scope outer = ctx_enter(ctx); /* old news comes the same way, after the other's last messages */
+    outbox_post(&(record){.type = RECORD_GONE, .target = other});
+    scope_switch(outer);
+    return 0;
+}
+
+void ferry_unwatch(ferry_ctx *ctx, ferry_handle other) {
+    if (ctx) roster_leave(&watch_roster, ctx, map_number(&other));
+}
+
+static void watcher_visit(ferry_ctx *ctx, void *arg) {
+    ferry_handle gone = *(const ferry_handle *)arg;
+    ferry_unwatch(ctx, gone);
+    if (!ctx->handler->hooks.gone) return;
+    scope outer = ctx_enter(ctx);
+    int code = ctx->handler->hooks.gone(ctx, gone);
+    scope_switch(outer);
+    if (code) ctx_fail(ctx, code);
+}
+
+void watch_deliver(ferry_handle gone) {
+    roster_visit(&watch_roster, map_number(&gone), watcher_visit, &gone);
+}

@@ -76,6 +76,8 @@ static bool watch_loop(child *c) {
     bool stalled = (still && w->still_for >= settings->stall_skip) ||
                    (w->clogged_for && w->clogged_for >= settings->stall_skip);
     if (stalled && still && !c->stalled) master_count(worker_stalls, 1);
+    /* Its work may be taken back, and it must still take a turn to show that it has recovered. */
+    if (stalled && !c->stalled) generation_ring_all(c->generation);
     c->stalled = stalled;
     if (still && w->still_for >= settings->stall_report)
         watchdog_report(c, "has been stalled", w->still_for);

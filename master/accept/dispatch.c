@@ -40,6 +40,18 @@ static size_t room_in_all(void) {
     return room;
 }
 
+/* Connections that are still to move come before those that wait in the backlog. */
+static size_t room_for_newcomers(void) {
+    size_t room = 0, promised = 0;
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            if (c->state == CHILD_RETIRING) promised += c->seat->connections;
+            if (g == generation_current) room += child_room(c);
+        }
+    }
+    return MIN(room - MIN(room, promised), room_in_all());
+}
+
 /* Both policies go round, so that equal loads share alike. */
 static child *dispatch_choose(generation *g) {
     child *best = NULL;
@@ -173,7 +185,7 @@ static void note_no_room(void) {
 }
 
 bool dispatch_accept(listener *l) {
-    size_t most = held_count ? 0 : MIN(room_in_all(), ARRIVAL_BATCH);
+    size_t most = held_count ? 0 : MIN(room_for_newcomers(), ARRIVAL_BATCH);
     if (!most && !held_count) note_no_room();
     int cause = 0;
     while (held_count < most && !cause) {

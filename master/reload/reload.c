@@ -185,9 +185,22 @@ static void reload_begin(request *r) {
     if (now.old) watch_follow(now.fresh->config); /* so that mending a broken module is noticed */
 }
 
+/* What found no room would be closed at drain_timeout. */
+static int compare_room(void) {
+    uint64_t live = 0, room = 0;
+    CHILD_EACH(c, now.old) live += c->role == LAUNCH_IO ? c->seat->connections : 0;
+    CHILD_EACH(c, now.fresh) room += child_room(c);
+    if (live <= room) return 0;
+    return problem_set(&now.failure,
+                       "the new workers have room for %" PRIu64 " of the %" PRIu64
+                       " live connections; raise workers, max_connections or the descriptor limit; "
+                       "--force reloads anyway",
+                       room, live);
+}
+
 static void compare_begin(void) {
     phase_enter(COMPARING);
-    if (!now.old || now.fresh->force) return;
+    if (!now.old || now.fresh->force || compare_room()) return;
     CHILD_EACH(c, now.old) {
         if (c->role != LAUNCH_IO || c->state != CHILD_READY) continue;
         ferry_out body = {0};

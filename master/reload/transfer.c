@@ -97,12 +97,17 @@ static void transfer_show(transfer *t, child *tester) {
         packet_close_fds(&t->sockets);
 }
 
-static void transfer_place(transfer *t) {
+static child *receiver_choose(uint32_t count) {
     child *best = NULL;
     CHILD_EACH(c, generation_current) {
-        if (child_room(c) < MAX(t->socket_count, 1) || c->silent || c->renewed) continue;
+        if (child_room(c) < MAX(count, 1) || c->silent || c->renewed) continue;
         if (!best || child_burden(c) < child_burden(best)) best = c;
     }
+    return best;
+}
+
+static void transfer_place(transfer *t) {
+    child *best = receiver_choose(t->socket_count);
     t->tester = NULL;
     if (best)
         transfer_show(t, best);
@@ -141,7 +146,7 @@ void transfer_offered(child *sender, message *m) {
         sender->state == CHILD_RETIRING && round == reload_round() && reload_allows_moves();
     if (!whole || !wanted || buffer_append(&t->offer, saved.ptr, saved.len))
         transfer_decide(t, VERDICT_RETRY, "");
-    else if (has_state)
+    else if (has_state && receiver_choose(t->socket_count)) /* a trial in vain would pass for progress */
         transfer_try(t);
     else
         transfer_place(t);

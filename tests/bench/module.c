@@ -1,5 +1,6 @@
 /* bench.so: the work that the benchmarks time and demo.so does not offer. */
 #include <ferry.h>
+#include <string.h>
 
 /* The one relay in progress. */
 static struct {
@@ -46,7 +47,32 @@ static int relay_start(ferry_call *call) {
     return 0;
 }
 
+static int flood_write(ferry_call *call) {
+    ferry_in *args = ferry_args(call);
+    ferry_handle to = ferry_get_u64(args);
+    uint64_t count = ferry_get_u64(args);
+    char payload[64];
+    memset(payload, 'x', sizeof payload);
+    int status = ferry_end(args);
+    for (uint64_t i = 0; i < count && !status; i++) {
+        ferry_out *tick = ferry_pack();
+        ferry_put_bin(tick, (ferry_str){payload, sizeof payload});
+        status = ferry_send_notification(to, "tick", tick);
+    }
+    return status;
+}
+
+/* flood(count): a task worker sends the caller that many notifications of 64 bytes. */
+static int flood_start(ferry_call *call) {
+    ferry_out *args = ferry_pack();
+    ferry_put_uint(args, ferry_handle_of(ferry_call_ctx(call)));
+    ferry_copy(args, ferry_args(call));
+    return ferry_post("flood_write", args);
+}
+
 FERRY_MODULE(m) {
+    ferry_task(m, "flood_write", flood_write, NULL);
+    ferry_method(m, "flood", flood_start, NULL);
     ferry_task(m, "increment", increment, NULL);
     return ferry_method(m, "relay", relay_start, NULL);
 }

@@ -33,6 +33,8 @@ CASES = [
 
     Case("fanout", "Bursts of 16 64-byte messages to 1,000 subscribers", w.fanout(1000, 16),
          [Versus("Netty", 2), FLOOR]),
+    Case("fanout-long", "The same in bursts of 100", w.fanout(1000, 100),
+         [Versus("Netty", 2), FLOOR]),
     Case("handle", "64-byte writes from a task worker to a connection", w.flood(10_000),
          [Versus("Netty", 2)]),
     Case("kv-get", "`kv` GET, 64 connections, 16 deep", w.kv("GET", 64, 16),

@@ -1,6 +1,7 @@
 /* RPC methods that show what a module sees, and that misbehave on request. */
 #include "testing.h"
 
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #ifndef BUILD_TAG
@@ -76,6 +77,10 @@ static int probe_hog(ferry_call *call) {
     return 0;
 }
 
+static int probe_leak(ferry_call *call) {
+    return socket(AF_INET, SOCK_STREAM, 0) < 0 ? FERRY_EIO : 0;
+}
+
 /* orphan(gate, code) leaves a grandchild that waits at the gate and exits with that code. */
 static int probe_orphan(ferry_call *call) {
     ferry_str gate = ferry_get_str(ferry_args(call));
@@ -102,6 +107,7 @@ FERRY_MODULE(m) {
     ferry_method(m, "fault", probe_fault, NULL);
     ferry_blocking_method(m, "task_fault", probe_fault, NULL);
     ferry_method(m, "overflow", probe_overflow, NULL);
+    ferry_method(m, "leak", probe_leak, NULL);
     ferry_method(m, "hog", probe_hog, NULL);
     ferry_blocking_method(m, "task_hog", probe_hog, NULL);
     return ferry_blocking_method(m, "orphan", probe_orphan, NULL);

@@ -45,10 +45,10 @@ class Descriptors:
             kinds["file"] *= 2  # the previous snapshot is kept for a rollback
             self._allowed[role] |= kinds
 
-    def check(self, status, kept):
+    def check(self, status, kept, timeout):
         """Each process may hold `kept` descriptors more."""
         wait_for(lambda: not self._leaks(status, kept),
-                 lambda: f"leaked descriptors to close: {self._leaks(status, kept)}")
+                 lambda: f"leaked descriptors to close: {self._leaks(status, kept)}", timeout)
 
     def _leaks(self, status, kept):
         leaks = {}

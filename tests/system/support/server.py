@@ -128,17 +128,18 @@ class Server:
         self.command("stop")
         return self.wait_exit()
 
-    def finish(self):
-        """The checks that end every test."""
+    def finish(self, timeout=None):
+        """The checks that end every test. `timeout` bounds the wait for leaks to go away."""
         self.close_clients()
         if self._process is None:
             return
         if self.running:
             if self._descriptors:
                 self.wait_connections(0)
-                self._descriptors.check(self.settle(), self.kept_descriptors)
+                self._descriptors.check(self.settle(), self.kept_descriptors, timeout)
             self.stop()
-        wait_for(lambda: not self.processes(), lambda: f"leftover processes {self.processes()}")
+        wait_for(lambda: not self.processes(), lambda: f"leftover processes {self.processes()}",
+                 timeout)
         audit.check_log(self.log, self._expected_errors)
         assert self.wait_exit() == self.exit_status
 

@@ -6,9 +6,9 @@ import time
 PATIENCE = int(os.environ.get("FERRY_PATIENCE", 30))
 
 
-def wait_for(condition, what, timeout=PATIENCE):
+def wait_for(condition, what, timeout=None):
     """Returns the condition's first true value. `what` is text, or a function that gives it."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + (timeout or PATIENCE)
     pause = 0.002
     while not (value := condition()):
         if time.monotonic() > deadline:

@@ -18,12 +18,24 @@
 #include "worker/process.h"
 #include "worker/task/task.h"
 
+enum { LAST_CALLS_MS = 1000 };
+
 static launch orders;
 static channel *master;
 static problem trouble;
 
 static enum { AWAITING_HELLO, SERVING, FINISHING, OUT_OF_TIME } stage;
 static timer finish_deadline;
+
+/* A connection that a future has held for all of drain_timeout is closed, and not left mute. */
+static void drain_expire(timer *t) {
+    LIST_EACH(conn, c, &conn_all, link) {
+        if (conn_is_live(c)) self_count(closed_deadline);
+        conn_close(c);
+    }
+}
+
+static timer drain_end = {.fire = drain_expire};
 
 static void finish_expire(timer *t) {
     stage = OUT_OF_TIME;
@@ -72,6 +84,7 @@ static void master_said(message *m, void *arg) {
     case MESSAGE_FINISH:
         finish_begin(ferry_get_u64(&m->body));
         if (ferry_get_bool(&m->body)) runner_resign();
+        if (ferry_get_bool(&m->body)) timer_start(&drain_end, turn_time + LAST_CALLS_MS);
         break;
     case MESSAGE_REPLY:
         reply_heard(&m->body);

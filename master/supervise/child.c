@@ -76,11 +76,13 @@ void child_finish(child *c, uint64_t deadline) {
         c->renewed = true; /* it has no work to finish, and its end is no crash */
         child_kill(c, "was stopped while it started");
     }
+    bool drained = c->state == CHILD_RETIRING && !master.stopping;
     c->state = CHILD_STOPPING;
     c->deadline = deadline + KILL_GRACE_MS;
     ferry_out body = {0};
     ferry_put_uint(&body, deadline);
     ferry_put_bool(&body, c->renewed);
+    ferry_put_bool(&body, drained);
     child_send(c, MESSAGE_FINISH, &body, NULL, 0);
 }
 

@@ -7,12 +7,17 @@
 /* For "%.*s", cut so that a client's text cannot fill a message. */
 #define TEXT_ARGS(text) (int)((text).len < 200 ? (text).len : 200), (text).ptr
 
+static inline bool text_ends_equal(ferry_str a, ferry_str b, size_t width) {
+    size_t last = a.len - width;
+    return memcmp(a.ptr, b.ptr, width) == 0 && memcmp(a.ptr + last, b.ptr + last, width) == 0;
+}
+
+/* Names are short, and two loads that may overlap cost less than a call. */
 static inline bool text_equal(ferry_str a, ferry_str b) {
     if (a.len != b.len) return false;
-    if (a.len > 16) return memcmp(a.ptr, b.ptr, a.len) == 0;
-    for (size_t i = 0; i < a.len; i++) /* names are short, and the call would cost more */
-        if (a.ptr[i] != b.ptr[i]) return false;
-    return true;
+    if (a.len < 4) return a.len >= 2 ? text_ends_equal(a, b, 2) : !a.len || *a.ptr == *b.ptr;
+    if (a.len < 8) return text_ends_equal(a, b, 4);
+    return a.len <= 16 ? text_ends_equal(a, b, 8) : memcmp(a.ptr, b.ptr, a.len) == 0;
 }
 
 static inline ferry_str text_from(const char *text) {

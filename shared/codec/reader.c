@@ -41,9 +41,10 @@ static __attribute__((noinline)) uint64_t reader_wide_integer(ferry_in *in, int6
 /* The short forms fit every type, and need no stack frame. */
 static inline uint64_t reader_integer(ferry_in *in, int64_t lowest, uint64_t highest) {
     const uint8_t *at = in->at;
-    if (LIKELY(at != in->end && *at < 0x80)) return *in->at++;
-    if (in->end - at >= 2 && *at == 0xcc) return in->at += 2, at[1];
-    if (in->end - at >= 3 && *at == 0xcd) return in->at += 3, (uint64_t)at[1] << 8 | at[2];
+    size_t left = (size_t)(in->end - at);
+    if (LIKELY(left && *at < 0x80)) return *in->at++;
+    if (left >= 3 && *at == 0xcd) return in->at += 3, (uint64_t)at[1] << 8 | at[2];
+    if (left >= 2 && *at == 0xcc) return in->at += 2, at[1];
     return reader_wide_integer(in, lowest, highest);
 }
 

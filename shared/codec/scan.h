@@ -11,6 +11,19 @@ typedef struct scan {
 
 enum { SCAN_MORE = 1, SCAN_DEEPEST = 1024 };
 
+/* The size of a value whose first byte tells it, and 0 for the rest. */
+extern const uint8_t scan_plain_sizes[256];
+
+/* The quick way for a few values of that sort. Returns their size, or more than `length`. */
+static inline size_t scan_plain(const uint8_t *bytes, size_t length, uint64_t count) {
+    size_t offset = 0;
+    for (; count; count--) {
+        if (UNLIKELY(offset >= length || !scan_plain_sizes[bytes[offset]])) return SIZE_MAX;
+        offset += scan_plain_sizes[bytes[offset]];
+    }
+    return offset;
+}
+
 /* For the head of a payload of the largest size, and small values beside it. */
 static inline size_t scan_allowance(size_t limit) {
     return 5 + limit / 4096;
@@ -23,8 +36,8 @@ static inline int scan_continue(scan *s, const uint8_t *bytes, size_t length, si
     size_t offset = s->offset;
     uint64_t owed = s->owed;
     while (owed && offset < length) {
-        if (bytes[offset] < 0x80) {
-            offset++;
+        if (scan_plain_sizes[bytes[offset]]) {
+            offset += scan_plain_sizes[bytes[offset]];
             owed--;
             continue;
         }

@@ -16,16 +16,20 @@ static inline int head_store(void *data, const char *bytes, size_t length) {
     return 0;
 }
 
+static inline void writer_count(ferry_out *out) {
+    if (out->owed)
+        out->owed--;
+    else
+        out->values++;
+}
+
 /* Counts one value and makes room for its head and `body` more bytes. */
 static inline bool writer_begin(ferry_out *out, size_t body) {
     if (UNLIKELY(out->error)) return false;
     if (UNLIKELY(body > INT32_MAX)) return !writer_fail(out, FERRY_ETOOBIG);
     if (UNLIKELY(!buffer_reserve(&out->bytes, LONGEST_HEAD + body)))
         return !writer_fail(out, FERRY_ENOMEM);
-    if (out->owed)
-        out->owed--;
-    else
-        out->values++;
+    writer_count(out);
     return true;
 }
 
@@ -41,8 +45,16 @@ INLINED int ferry_put_bool(ferry_out *out, bool value) {
     return value ? msgpack_pack_true(PACKER(out)) : msgpack_pack_false(PACKER(out));
 }
 
-INLINED int ferry_put_int(ferry_out *out, int64_t value) {
+/* Integers are the commonest values, and with room at hand they need no stack frame. */
+static __attribute__((noinline, flatten)) int writer_put_int_anyhow(ferry_out *out, int64_t value) {
     return writer_begin(out, 0) ? msgpack_pack_int64(PACKER(out), value) : out->error;
+}
+
+INLINED int ferry_put_int(ferry_out *out, int64_t value) {
+    if (UNLIKELY(out->error || out->bytes.capacity - out->bytes.tail <= LONGEST_HEAD))
+        return writer_put_int_anyhow(out, value);
+    writer_count(out);
+    return msgpack_pack_int64(PACKER(out), value);
 }
 
 INLINED int ferry_put_uint(ferry_out *out, uint64_t value) {

@@ -15,7 +15,7 @@ typedef enum message_type {
     MESSAGE_HELLO = 16, /* to it: see launch.h */
     MESSAGE_READY,      /* from it: the labels of its entries, its catalog */
     MESSAGE_FAILED,     /* from it: why it cannot start */
-    MESSAGE_FINISH,     /* to it: deadline, whether to leave queued tasks to the others */
+    MESSAGE_FINISH,     /* to it: deadline, takes no more tasks, has had its drain_timeout */
 
     MESSAGE_REPLY, /* to one that does not read the bus: future, code, outcome */
 

@@ -59,6 +59,7 @@ static void output_send(conn *c) {
     if (UNLIKELY(c->extras)) waiter_sent(c, (size_t)sent);
     if (UNLIKELY((size_t)sent < bytes.len)) {
         c->blocked = true;
+        c->unsent_seen = c->transport->unsent(c);
         c->transport->watch(c);
     } else if (UNLIKELY(buffer_length(&c->output))) {
         conn_touch(c);

@@ -28,14 +28,17 @@ struct ferry_call {
     bool explained; /* by ferry_fail */
 };
 
-/* Returns the function's code, or the reply's own fault. */
+/* The code that the call's function returned, or else the reply's own fault. */
+static inline int call_verdict(const ferry_call *call, int code) {
+    if (UNLIKELY(code)) return code > 0 ? FERRY_EFAILED : code;
+    return call->protocol->plain_replies ? call->reply->error : writer_check(call->reply, 1);
+}
+
 static inline int call_run(ferry_call *call, ferry_fn *fn) {
     scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
     int code = fn(call);
     scope_switch(outer);
-    if (UNLIKELY(code > 0)) return FERRY_EFAILED;
-    if (UNLIKELY(code)) return code;
-    return call->protocol->plain_replies ? call->reply->error : writer_check(call->reply, 1);
+    return call_verdict(call, code);
 }
 
 /* The cause of a failure that call_run has just returned. */

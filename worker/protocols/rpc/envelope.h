@@ -8,9 +8,7 @@ typedef enum rpc_type { RPC_REQUEST, RPC_RESPONSE, RPC_NOTIFICATION } rpc_type;
 
 typedef struct envelope {
     rpc_type type;
-    uint64_t id; /* an integer's bits, to be sent back as they came */
-    bool negative_id;
-    bool has_id;
+    ferry_str id; /* packed; empty unless there is a request to answer */
     ferry_str method;
     uint64_t values; /* that follow: the arguments, or a response's error and result */
     size_t length;   /* of the envelope itself */
@@ -18,43 +16,20 @@ typedef struct envelope {
 
 enum { ENVELOPE_MORE = 1, RPC_LONGEST_METHOD = 1024 };
 
-/* Steps over one head, which must be of one of two kinds. */
-static inline int envelope_step(ferry_str in, envelope *e, ferry_kind kind, ferry_kind other,
-                                token *t) {
-    if (UNLIKELY(e->length >= in.len)) return ENVELOPE_MORE;
-    *t = token_read((const uint8_t *)in.ptr + e->length, in.len - e->length);
-    if (UNLIKELY(t->kind != kind && t->kind != other)) return FERRY_EPROTOCOL;
-    e->length += t->head;
-    return LIKELY(t->head) ? 0 : ENVELOPE_MORE;
-}
+/* Returns 0, ENVELOPE_MORE or FERRY_EPROTOCOL. */
+int envelope_read(ferry_str in, envelope *e);
 
-/* Returns 0, ENVELOPE_MORE or FERRY_EPROTOCOL. Some clients send a method's name as a binary. */
-static inline int envelope_read(ferry_str in, envelope *e) {
-    token array, type, t;
-    int code;
-    e->length = 0;
-    e->has_id = false;
-    if ((code = envelope_step(in, e, FERRY_ARRAY, FERRY_ARRAY, &array))) return code;
-    if (UNLIKELY(array.value - 3 > 1)) return FERRY_EPROTOCOL;
-    if ((code = envelope_step(in, e, FERRY_INT, FERRY_INT, &type))) return code;
-    if (UNLIKELY(type.value > RPC_NOTIFICATION ||
-                 (type.value == RPC_NOTIFICATION) != (array.value == 3)))
-        return FERRY_EPROTOCOL;
-    e->type = (rpc_type)type.value;
-
-    if (e->type != RPC_NOTIFICATION) {
-        if ((code = envelope_step(in, e, FERRY_INT, FERRY_INT, &t))) return code;
-        e->id = t.value;
-        e->negative_id = t.negative;
-        e->has_id = e->type == RPC_REQUEST;
-        e->values = 2;
-        if (UNLIKELY(e->type == RPC_RESPONSE)) return 0;
-    }
-    if ((code = envelope_step(in, e, FERRY_STRING, FERRY_BINARY, &t))) return code;
-    if (UNLIKELY(t.value > RPC_LONGEST_METHOD)) return FERRY_EPROTOCOL;
-    e->method = (ferry_str){in.ptr + e->length, t.value};
-    e->length += t.value;
-    if ((code = envelope_step(in, e, FERRY_ARRAY, FERRY_NIL, &t))) return code;
-    e->values = t.value;
-    return 0;
+/* For a request in the short forms that nearly all clients send. Returns false for anything else.
+ */
+static inline bool envelope_read_short(ferry_str in, envelope *e) {
+    const uint8_t *at = (const uint8_t *)in.ptr;
+    if (UNLIKELY(in.len < 8 || memcmp(at, "\x94\0", 2) != 0)) return false;
+    size_t id = at[2] == 0xcd ? 3 : at[2] == 0xce ? 5 : at[2] == 0xcc ? 2 : 1;
+    size_t name = at[2 + id] ^ 0xa0U, array = 3 + id + name;
+    if (UNLIKELY((id == 1 && at[2] >= 0x80) || name >= 32 || array >= in.len ||
+                 at[array] >> 4 != 9))
+        return false;
+    *e = (envelope){
+        RPC_REQUEST, {in.ptr + 2, id}, {in.ptr + 3 + id, name}, at[array] & 15, array + 1};
+    return true;
 }

@@ -5,22 +5,7 @@
 
 #include <stdio.h>
 
-static void reply_put_front(ferry_out *out, reply_kind kind, uint64_t id) {
-    writer_restart(out);
-    ferry_put_array(out, 4);
-    ferry_put_uint(out, 1);
-    if (kind == REPLY_TO_NEGATIVE_ID)
-        ferry_put_int(out, (int64_t)id);
-    else
-        ferry_put_uint(out, id);
-}
-
-void reply_put_wide_id(ferry_out *out, reply_kind kind, uint64_t id) {
-    reply_put_front(out, kind, id);
-    if (!ferry_put_nil(out)) writer_restart(out);
-}
-
-void reply_put_failure(ferry_out *out, reply_kind kind, uint64_t id, int code, ferry_str cause) {
+void reply_put_failure(ferry_out *out, ferry_str id, int code, ferry_str cause) {
     char text[1100];
     size_t used = (size_t)snprintf(text, sizeof text, "%s: ", ferry_error_name(code));
     /* Clients decode it as UTF-8, and a cause may quote any bytes or have been cut anywhere. */
@@ -31,7 +16,10 @@ void reply_put_failure(ferry_out *out, reply_kind kind, uint64_t id, int code, f
         used += length;
         cause = text_after(cause, length);
     }
-    reply_put_front(out, kind, id);
+    writer_restart(out);
+    ferry_put_array(out, 4);
+    ferry_put_uint(out, 1);
+    writer_put_packed(out, id, 1);
     ferry_put_str(out, (ferry_str){text, used});
     ferry_put_nil(out);
 }

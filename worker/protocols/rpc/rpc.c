@@ -9,6 +9,7 @@
 #include "worker/task/task.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { BATCH_BYTES = 64 * 1024 };
 
@@ -22,9 +23,11 @@ typedef struct method {
 typedef struct batch {
     ferry_ctx *ctx;
     ferry_out out;
-    size_t whole; /* bytes of finished replies; a running method's reply follows them */
-    const method *last;
-    ferry_str last_name;
+    size_t whole;    /* bytes of finished replies; a running method's reply follows them */
+    ferry_call call; /* set up anew only when the method changes */
+    ferry_fn *fn;
+    ferry_str name, id;
+    size_t calls;
     struct batch *outer;
 } batch;
 
@@ -32,102 +35,102 @@ static registry_kind method_kind = {.noun = "method"};
 static registry_kind blocking_kind = {.noun = "blocking method", .runnable = true};
 static batch *open_batch;
 
-static void failure_note(const ferry_call *call, reply_kind kind, int code, ferry_str cause) {
+static void failure_note(const ferry_call *call, ferry_str id, int code, ferry_str cause) {
     self_count(calls_failed);
-    if (kind == REPLY_NONE)
+    if (!id.len)
         log_limited(FERRY_WARN, "a notification failed in %s: %s: %.*s",
                     registry_label(call->activity), ferry_error_name(code), TEXT_ARGS(cause));
 }
 
-/* Ends a suspended call. `detail` holds its reply_kind. */
+/* A suspended call keeps its id: the first byte and the length in `detail`, the rest in `token`. */
+static void rpc_suspend(ferry_call *call, ferry_future awaited) {
+    if (!open_batch || call != &open_batch->call) return;
+    ferry_str id = open_batch->id;
+    uintptr_t front = id.len ? id.len << 8 | (uint8_t)id.ptr[0] : 0;
+    call->detail = (void *)front; /* NOLINT(performance-no-int-to-ptr) */
+    for (size_t i = 1; i < id.len; i++) ((char *)&call->token)[i - 1] = id.ptr[i];
+}
+
 static void rpc_finish(ferry_call *call, int code, ferry_str outcome) {
-    reply_kind kind = (reply_kind)(uintptr_t)call->detail;
-    if (UNLIKELY(code)) failure_note(call, kind, code, outcome);
-    if (kind == REPLY_NONE) return;
+    char packed[REPLY_LONGEST_ID] = {(char)(uintptr_t)call->detail};
+    memcpy(packed + 1, &call->token, sizeof call->token);
+    ferry_str id = {packed, (uintptr_t)call->detail >> 8};
+    if (UNLIKELY(code)) failure_note(call, id, code, outcome);
+    if (!id.len) return;
     ferry_out out = {0};
     if (UNLIKELY(code)) {
-        reply_put_failure(&out, kind, call->token, code, outcome);
+        reply_put_failure(&out, id, code, outcome);
     } else {
-        reply_begin(&out, kind, call->token);
+        reply_begin(&out, id);
         writer_put_packed(&out, outcome.len ? outcome : FERRY_STR("\xc0"), 1);
     }
     if (UNLIKELY(out.error)) ferry_abort(call->ctx);
     ctx_write_buffer(call->ctx, &out.bytes);
 }
 
-static const call_protocol rpc_calls = {.finish = rpc_finish};
+static const call_protocol rpc_calls = {.finish = rpc_finish, .suspend = rpc_suspend};
 
-static inline reply_kind reply_kind_of(const envelope *e) {
-    return !e->has_id ? REPLY_NONE : e->negative_id ? REPLY_TO_NEGATIVE_ID : REPLY_TO_ID;
-}
-
-static void batch_put_failure(batch *b, const envelope *e, int code, ferry_str cause) {
+static void batch_put_failure(batch *b, int code, ferry_str cause) {
     buffer_truncate(&b->out.bytes, b->whole);
-    if (!e->has_id) return;
-    reply_put_failure(&b->out, reply_kind_of(e), e->id, code, cause);
+    if (!b->id.len) return;
+    reply_put_failure(&b->out, b->id, code, cause);
     if (b->out.error) ferry_abort(b->ctx);
     b->whole = buffer_length(&b->out.bytes);
 }
 
 /* An unknown notification is dropped: some clients introduce themselves with one. */
-static __attribute__((noinline)) void batch_refuse_method(batch *b, const envelope *e) {
+static __attribute__((noinline)) bool batch_choose_method(batch *b, ferry_str name) {
+    const method *found = registry_find(&method_kind, name);
+    if (LIKELY(found)) {
+        b->name = name;
+        b->fn = found->fn;
+        b->call.arg = found->arg;
+        b->call.activity = found->entry.id;
+        scope_switch((scope){b->ctx->conn, found->entry.id});
+        return true;
+    }
     char cause[256];
-    snprintf(cause, sizeof cause, "no method is named \"%.*s\"", TEXT_ARGS(e->method));
-    if (e->has_id) self_count(calls_failed);
-    batch_put_failure(b, e, FERRY_EUNKNOWN, text_from(cause));
+    snprintf(cause, sizeof cause, "no method is named \"%.*s\"", TEXT_ARGS(name));
+    if (b->id.len) self_count(calls_failed);
+    batch_put_failure(b, FERRY_EUNKNOWN, text_from(cause));
+    return false;
 }
 
-static inline void batch_call(batch *b, const envelope *e, ferry_str args) {
-    if (!b->last || !text_equal(e->method, b->last_name)) {
-        b->last = registry_find(&method_kind, b->last_name = e->method);
-        if (UNLIKELY(!b->last)) {
-            batch_refuse_method(b, e);
-            return;
-        }
-    }
-    reply_kind kind = reply_kind_of(e);
-    ferry_call call = {
-        .args = {(const uint8_t *)args.ptr, (const uint8_t *)args.ptr + args.len, 0},
-        .reply = &b->out,
-        .ctx = b->ctx,
-        .arg = b->last->arg,
-        .protocol = &rpc_calls,
-        .token = e->id,
-        .detail = (void *)(uintptr_t)kind, /* NOLINT(performance-no-int-to-ptr) */
-        .activity = b->last->entry.id,
-    };
-    reply_begin(&b->out, kind, e->id);
-    int code = call_run(&call, b->last->fn);
-    if (UNLIKELY(!b->out.values && !code && !call.suspended)) code = ferry_put_nil(&b->out);
-
-    if (LIKELY(!code && kind != REPLY_NONE && !call.suspended)) {
-        b->whole = buffer_length(&b->out.bytes);
-    } else if (call.suspended || !code) {
+/* For every end of a call but one whole value in reply to a request. */
+static __attribute__((noinline)) void batch_conclude(batch *b, int code) {
+    code = call_verdict(&b->call, code);
+    if (!b->call.suspended && !code && !b->out.values) code = ferry_put_nil(&b->out);
+    if (!b->call.suspended && code) {
+        ferry_str cause = call_cause(&b->call, code);
+        failure_note(&b->call, b->id, code, cause);
+        batch_put_failure(b, code, cause);
+    } else if (b->call.suspended || !b->id.len) {
         buffer_truncate(&b->out.bytes, b->whole);
-    } else {
-        ferry_str cause = call_cause(&call, code);
-        failure_note(&call, kind, code, cause);
-        batch_put_failure(b, e, code, cause);
     }
+    b->whole = buffer_length(&b->out.bytes);
 }
 
-/* Returns the message's length, 0 if it is not whole yet, or a failure. `progress` is how far the
- * arguments of a message that is not whole have been scanned. */
-static inline ptrdiff_t message_measure(ferry_str in, envelope *e, scan *progress, size_t limit) {
-    int code = envelope_read(in, e);
-    if (UNLIKELY(code)) return code == ENVELOPE_MORE ? 0 : code;
-    if (!progress->offset) *progress = (scan){.owed = e->values};
-    code = scan_continue(progress, (const uint8_t *)in.ptr + e->length, in.len - e->length, limit);
-    if (UNLIKELY(code)) return code == SCAN_MORE ? 0 : code;
-    return (ptrdiff_t)(e->length + progress->offset);
+static inline __attribute__((always_inline)) void batch_call(batch *b, ferry_str name,
+                                                             ferry_str args) {
+    b->calls++;
+    if (UNLIKELY(!text_equal(name, b->name)) && !batch_choose_method(b, name)) return;
+    b->call.args = (ferry_in){(const uint8_t *)args.ptr, (const uint8_t *)args.ptr + args.len, 0};
+    b->call.suspended = b->call.explained = false;
+    reply_begin(&b->out, b->id);
+    int code = b->fn(&b->call);
+    bool usual = !(code | b->out.error | b->out.plain | b->call.suspended) && !b->out.owed &&
+                 b->out.values == 1;
+    if (LIKELY(usual && b->id.len))
+        b->whole = buffer_length(&b->out.bytes);
+    else
+        batch_conclude(b, code);
 }
 
 /* A message that is too deep is whole, so the connection can go on after it. */
-static __attribute__((noinline)) bool batch_refuse_depth(batch *b, const envelope *e,
-                                                         ferry_str args, size_t depth) {
+static __attribute__((noinline)) bool batch_refuse_depth(batch *b, ferry_str args, size_t depth) {
     if (!scan_deeper_than((const uint8_t *)args.ptr, args.len, depth)) return false;
     self_count(messages_too_big);
-    batch_put_failure(b, e, FERRY_ETOOBIG, FERRY_STR("the message nests deeper than max_depth"));
+    batch_put_failure(b, FERRY_ETOOBIG, FERRY_STR("the message nests deeper than max_depth"));
     return true;
 }
 
@@ -136,43 +139,68 @@ static const char *failure_cause(ptrdiff_t code) {
                                  : "the message is not MessagePack-RPC";
 }
 
+/* Returns the length of the message that it has dealt with, 0 if that is not whole, or a failure.
+ * The state is how far the arguments of a message that is not whole have been scanned. */
+static __attribute__((noinline)) ptrdiff_t batch_take_any(batch *b, ferry_str in) {
+    const limits *allowed = b->ctx->conn->endpoint->limits;
+    scan *args = ferry_state(b->ctx);
+    envelope e;
+    int code = envelope_read(in, &e);
+    b->id = e.id;
+    if (code) return MIN(code, 0);
+    if (!args->offset) *args = (scan){.owed = e.values};
+    ferry_str packed = text_after(in, e.length);
+    code = scan_continue(args, (const uint8_t *)packed.ptr, packed.len, allowed->max_message);
+    if (code) return MIN(code, 0);
+
+    packed.len = args->offset;
+    args->offset = 0;
+    bool refused =
+        args->containers > allowed->max_depth && batch_refuse_depth(b, packed, allowed->max_depth);
+    if (!refused && e.type != RPC_RESPONSE)
+        batch_call(b, e.method, packed); /* nothing awaits a response */
+    return (ptrdiff_t)(e.length + packed.len);
+}
+
 /* Returns the bytes used, and sets `failure` if the stream cannot go on after them. */
-static size_t batch_fill(batch *b, ferry_str in, int *failure) {
-    ferry_ctx *ctx = b->ctx;
-    const limits *allowed = ctx->conn->endpoint->limits;
-    scan *kept = ferry_state(ctx), progress = ferry_decode_seen(ctx) ? *kept : (scan){0};
-    size_t used = 0, calls = 0;
-    envelope e = {0};
+static inline size_t batch_fill(batch *b, ferry_str in, int *failure) {
+    const ferry_ctx *ctx = b->ctx;
+    size_t largest = ctx->conn->endpoint->limits->max_message;
+    scan *progress = ferry_state(b->ctx);
+    if (!ctx->seen) progress->offset = 0;
+    ferry_str rest = in;
     do {
-        ferry_str rest = text_after(in, used);
-        ptrdiff_t length = message_measure(rest, &e, &progress, allowed->max_message);
-        if (UNLIKELY(length <= 0)) {
-            *kept = progress;
-            *failure = (int)length;
-            if (length) batch_put_failure(b, &e, *failure, text_from(failure_cause(length)));
-            break;
+        envelope e;
+        size_t length;
+        if (LIKELY(envelope_read_short(rest, &e) &&
+                   (length = scan_plain((const uint8_t *)rest.ptr + e.length, rest.len - e.length,
+                                        e.values)) <= MIN(rest.len - e.length, largest))) {
+            progress->offset = 0;
+            b->id = e.id;
+            batch_call(b, e.method, (ferry_str){rest.ptr + e.length, length});
+            length += e.length;
+        } else {
+            ptrdiff_t taken = batch_take_any(b, rest);
+            *failure = (int)MIN(taken, 0);
+            if (taken <= 0) break;
+            length = (size_t)taken;
         }
-        ferry_str args = {rest.ptr + e.length, progress.offset};
-        bool deep = UNLIKELY(progress.containers > allowed->max_depth) &&
-                    batch_refuse_depth(b, &e, args, allowed->max_depth);
-        if (LIKELY(e.type != RPC_RESPONSE && !deep)) { /* nothing here awaits a response */
-            batch_call(b, &e, args);
-            calls++;
-        }
-        used += (size_t)length;
-        progress.offset = 0;
-    } while (used < in.len && b->whole < BATCH_BYTES && conn_takes_input(ctx->conn) &&
-             !ctx->removed);
-    counters_add(&self.seat->counters, COUNTER_calls, calls);
-    return used;
+        rest = text_after(rest, length);
+    } while (rest.len && b->whole < BATCH_BYTES && conn_takes_input(ctx->conn) && !ctx->removed);
+    return in.len - rest.len;
 }
 
 static ptrdiff_t rpc_decode(ferry_ctx *ctx, ferry_str in) {
-    batch b = {.ctx = ctx, .outer = open_batch};
+    batch b = {.ctx = ctx, .name.len = SIZE_MAX, .outer = open_batch};
+    b.call = (ferry_call){.reply = &b.out, .ctx = ctx, .protocol = &rpc_calls};
+    scope own = scope_now();
     int failure = 0;
     open_batch = &b;
     size_t used = batch_fill(&b, in, &failure);
     open_batch = b.outer;
+    scope_switch(own);
+    counters_add(&self.seat->counters, COUNTER_calls, b.calls);
+    if (UNLIKELY(failure)) batch_put_failure(&b, failure, text_from(failure_cause(failure)));
     ctx_write_buffer(ctx, &b.out.bytes);
     if (UNLIKELY(failure)) {
         ferry_fire_error(ctx, failure, failure_cause(failure));

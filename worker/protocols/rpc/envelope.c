@@ -1,0 +1,39 @@
+/* Reads the front of a MessagePack-RPC message in any of its forms. */
+#include "worker/protocols/rpc/envelope.h"
+
+/* Steps over one head, which must be of one of two kinds. */
+static int envelope_step(ferry_str in, envelope *e, ferry_kind kind, ferry_kind other, token *t) {
+    if (UNLIKELY(e->length >= in.len)) return ENVELOPE_MORE;
+    *t = token_read((const uint8_t *)in.ptr + e->length, in.len - e->length);
+    if (UNLIKELY(t->kind != kind && t->kind != other)) return FERRY_EPROTOCOL;
+    e->length += t->head;
+    return LIKELY(t->head) ? 0 : ENVELOPE_MORE;
+}
+
+/* Some clients send a method's name as a binary. */
+int envelope_read(ferry_str in, envelope *e) {
+    token array, type, t;
+    int code;
+    *e = (envelope){0};
+    if ((code = envelope_step(in, e, FERRY_ARRAY, FERRY_ARRAY, &array))) return code;
+    if (UNLIKELY(array.value - 3 > 1)) return FERRY_EPROTOCOL;
+    if ((code = envelope_step(in, e, FERRY_INT, FERRY_INT, &type))) return code;
+    if (UNLIKELY(type.value > RPC_NOTIFICATION ||
+                 (type.value == RPC_NOTIFICATION) != (array.value == 3)))
+        return FERRY_EPROTOCOL;
+    e->type = (rpc_type)type.value;
+
+    if (e->type != RPC_NOTIFICATION) {
+        if ((code = envelope_step(in, e, FERRY_INT, FERRY_INT, &t))) return code;
+        if (e->type == RPC_REQUEST) e->id = (ferry_str){in.ptr + e->length - t.head, t.head};
+        e->values = 2;
+        if (UNLIKELY(e->type == RPC_RESPONSE)) return 0;
+    }
+    if ((code = envelope_step(in, e, FERRY_STRING, FERRY_BINARY, &t))) return code;
+    if (UNLIKELY(t.value > RPC_LONGEST_METHOD)) return FERRY_EPROTOCOL;
+    e->method = (ferry_str){in.ptr + e->length, t.value};
+    e->length += t.value;
+    if ((code = envelope_step(in, e, FERRY_ARRAY, FERRY_NIL, &t))) return code;
+    e->values = t.value;
+    return 0;
+}

@@ -29,6 +29,7 @@ find_package(Threads REQUIRED)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(json REQUIRED IMPORTED_TARGET json-c)
+pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
 pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
 
 # libbacktrace comes with GCC, in a folder that other compilers and tools do not search.
@@ -60,7 +61,7 @@ endfunction()
 ferry_part(ferry_shared shared)
 ferry_part(ferry_worker worker "modules/|harness/")
 ferry_part(ferry_master master "main.c")
-target_link_libraries(ferry_worker PUBLIC ${gcc_folder}/libbacktrace.a ${CMAKE_DL_LIBS})
+target_link_libraries(ferry_worker PUBLIC PkgConfig::nettle ${gcc_folder}/libbacktrace.a ${CMAKE_DL_LIBS})
 target_link_libraries(ferry_master PUBLIC PkgConfig::yaml PkgConfig::json m)
 
 add_executable(ferry master/main.c)

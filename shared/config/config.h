@@ -17,6 +17,8 @@ typedef struct limits {
     uint64_t close_timeout; /* how long a closing connection may go without progress */
     uint64_t peer_timeout;  /* how long a dead TCP peer goes unnoticed */
     uint64_t backlog;
+    uint64_t max_head, head_timeout, access_log;
+    uint64_t max_fragments, ping_interval;
 } limits;
 
 typedef struct listener_config {

@@ -52,6 +52,17 @@ const setting settings[] = {
     {LISTENER(backlog, SETTING_COUNT), WITHIN(1, MIB), .initial = "4096",
      .description = "Connections that wait to be accepted, up to net.core.somaxconn"},
 
+    {LISTENER(max_head, SETTING_SIZE), WITHIN(256, 96 * KIB), .initial = "64KiB",
+     .section = "HTTP and WebSocket", .description = "The largest request line and headers"},
+    {LISTENER(head_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "30s",
+     .description = "How long they may take from their first byte"},
+    {LISTENER(access_log, SETTING_BOOL), .initial = "false",
+     .description = "Log a line for each response"},
+    {LISTENER(max_fragments, SETTING_COUNT), WITHIN(1, GIB), .initial = "65536",
+     .description = "Fragments in one WebSocket message"},
+    {LISTENER(ping_interval, SETTING_DURATION), WITHIN(1, DAY), .initial = "30s", .zero = "off",
+     .description = "How long a WebSocket may be silent before a ping, and again before a close"},
+
     {SERVER(max_connections, SETTING_COUNT), WITHIN(1, 16 * MIB), .initial = "0",
      .zero = "what the descriptor limit allows", .section = "Workers",
      .description = "Connections in one I/O worker"},

@@ -632,6 +632,117 @@ int ferry_notify(ferry_ctx *ctx, const char *method, const ferry_out *args);
 /* The same through a handle. */
 int ferry_send_notification(ferry_handle to, const char *method, const ferry_out *args);
 
+/* == HTTP == */
+
+/* Registers a route of the pipeline "http". A pattern is a path, with a method before it unless it
+ * serves all: "GET /users/{id}", "/files/{path...}". The route runs once the body is whole, and its
+ * reply is the response's body. FERRY_EARGS gives 400, FERRY_EBUSY 503, FERRY_ETIMEOUT 504, and any
+ * other failure 500. */
+int ferry_route(ferry_module *m, const char *pattern, ferry_fn *fn, void *arg);
+
+/* The same, run in a task worker. */
+int ferry_blocking_route(ferry_module *m, const char *pattern, ferry_fn *fn, void *arg);
+
+/* The same for a body of any size, which `handler` reads piece by piece before `fn` runs. The
+ * handler must be registered already. It is on the connection until the response ends. */
+int ferry_upload_route(ferry_module *m, const char *pattern, const char *handler, ferry_fn *fn,
+                       void *arg);
+
+/* Registers a check for every request at or below the pattern. Guards run in the order registered,
+ * before the body is read, and may await. A guard that neither passes nor sets a status gives 403.
+ */
+int ferry_guard(ferry_module *m, const char *pattern, ferry_fn *fn, void *arg);
+
+/* In a guard: lets the request go on, with the headers and notes that have been set. */
+int ferry_http_pass(ferry_call *call);
+
+/* Parts of the request. What is absent has a NULL pointer. The target is as it was sent; the path,
+ * parameters, and query and form values are decoded. A name that repeats gives its first value. */
+ferry_str ferry_http_method(const ferry_call *call);
+ferry_str ferry_http_target(const ferry_call *call);
+ferry_str ferry_http_path(const ferry_call *call);
+ferry_str ferry_http_param(const ferry_call *call, const char *name);
+ferry_str ferry_http_query(const ferry_call *call, const char *name);
+ferry_str ferry_http_header(const ferry_call *call, const char *name);
+ferry_str ferry_http_cookie(const ferry_call *call, const char *name);
+ferry_str ferry_http_body(const ferry_call *call);
+ferry_str ferry_http_form(const ferry_call *call, const char *name);
+
+/* Steps through all headers, from `*cursor` = 0. Returns false after the last. */
+bool ferry_http_next_header(const ferry_call *call, size_t *cursor, ferry_str *name,
+                            ferry_str *value);
+
+/* ferry_peer_address, for a blocking route too. */
+const char *ferry_http_peer(const ferry_call *call);
+
+/* Set and get a value that stays with the request, such as the user that a guard has found. */
+int ferry_http_set_note(ferry_call *call, const char *key, ferry_str value);
+ferry_str ferry_http_note(const ferry_call *call, const char *key);
+
+/* Sets the response's status, which is 200 otherwise. */
+int ferry_http_status(ferry_call *call, int status);
+
+/* Adds a header. A control character in it, Content-Length or Transfer-Encoding is FERRY_EINVAL,
+ * and makes the response a 500. */
+int ferry_http_set_header(ferry_call *call, const char *name, ferry_str value);
+
+/* Sets the status, and Content-Type unless `type` is NULL, and appends to the body. */
+int ferry_http_respond(ferry_call *call, int status, const char *type, ferry_str body);
+
+/* Sends the head now, and adds a handler whose writes are the body, `length` bytes or with -1 any
+ * number. Returns its context, or NULL if there is nothing left to do, as for HEAD; return 0 either
+ * way. A stream moves with its connection. */
+ferry_ctx *ferry_http_stream(ferry_call *call, const char *handler, int64_t length);
+
+/* Ends the streamed response, and removes its handler. */
+int ferry_http_end(ferry_ctx *ctx);
+
+/* Streams a topic as Server-Sent Events; call it again for more topics. Each message is the data,
+ * and optionally an event name and an id. Returns what ferry_http_stream does. */
+ferry_ctx *ferry_http_events(ferry_call *call, ferry_str topic);
+
+/* The request that an upload's or a stream's handler serves, or that a WebSocket's is opening for;
+ * otherwise NULL. It is valid until the next call, and cannot be awaited. */
+ferry_call *ferry_http_request(ferry_ctx *ctx);
+
+/* == WebSocket == */
+
+/* Registers a route that accepts WebSockets for a handler, which must be registered already. */
+int ferry_websocket_route(ferry_module *m, const char *pattern, const char *handler);
+
+/* In a route: makes the connection a WebSocket, and adds the handler. Each message that it reads or
+ * writes is one WebSocket message. Returns its context, or NULL if the request has been refused;
+ * return 0 either way. */
+ferry_ctx *ferry_websocket_accept(ferry_call *call, const char *handler);
+
+/* Before accepting: chooses that subprotocol if the client offers it and none is chosen yet. */
+bool ferry_websocket_protocol(ferry_call *call, const char *protocol);
+
+/* Before accepting: allows pages of another origin, such as "https://example.com", or "*". */
+void ferry_websocket_allow_origin(ferry_call *call, const char *origin);
+
+/* Inside `read`: FERRY_STRING for a text message, and FERRY_BINARY for a binary one. */
+ferry_kind ferry_websocket_kind(const ferry_ctx *ctx);
+
+/* Sets the kind of message that ferry_write and ferry_send make: FERRY_STRING at first, which must
+ * be UTF-8, or FERRY_BINARY. The message being read keeps its own kind if it is written back. */
+int ferry_websocket_set_kind(ferry_ctx *ctx, ferry_kind kind);
+
+/* Sends one message of that kind. */
+int ferry_websocket_send(ferry_ctx *ctx, ferry_kind kind, ferry_str bytes);
+
+/* Start and stop sending a topic straight to the client. Each published value is one message: text
+ * for a string, and otherwise binary. It is framed once for all subscribers in a worker. */
+int ferry_websocket_subscribe(ferry_ctx *ctx, ferry_str topic);
+void ferry_websocket_unsubscribe(ferry_ctx *ctx, ferry_str topic);
+
+/* Closes with that code, and a reason that is cut to 123 bytes. ferry_close sends 1000. */
+int ferry_websocket_close(ferry_ctx *ctx, int code, const char *reason);
+
+/* Inside `close`: the code, from whichever side closed first; 1005 if it gave none, and 1006 if the
+ * connection just ended. `reason` may be NULL. */
+int ferry_websocket_close_code(ferry_ctx *ctx, ferry_str *reason);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -35,7 +35,11 @@
     X(reloads_failed, "Reloads, rollbacks and upgrades that failed")                               \
     X(bus_messages, "Messages that modules have sent to handles, topics and actors")               \
     X(bus_refused, "Messages and handles refused for lack of room")                                \
-    X(closed_overrun, "Connections closed because their worker fell a whole bus_size behind")
+    X(closed_overrun, "Connections closed because their worker fell a whole bus_size behind")      \
+    X(http_client_errors, "HTTP responses with a 4xx status")                                      \
+    X(http_server_errors, "HTTP responses with a 5xx status")                                      \
+    X(http_timeouts, "HTTP requests that did not arrive in time")                                  \
+    X(closed_ping, "WebSockets closed for not answering a ping")
 
 #define COUNTER_ENUM(name, help) COUNTER_##name,
 typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;

@@ -84,6 +84,7 @@ struct conn {
     bool reading : 1, blocked : 1; /* what the transport is asked to watch for */
     bool told_unwritable : 1, told_to_stop : 1;
     bool detached : 1; /* from the bus */
+    bool failed : 1;   /* it is ending because of an error that no handler took */
     bool stays : 1;    /* it has been found unable to move */
     bool suspect : 1;  /* it was in a batch that could not be restored */
 };

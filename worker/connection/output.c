@@ -91,7 +91,9 @@ void output_flush(conn *c) {
 
 static size_t conn_buffered(const conn *c) {
     size_t total = c->output.capacity;
-    for (const ferry_ctx *at = c->head; at; at = at->next) total += at->input.capacity;
+    for (const ferry_ctx *at = c->head; at; at = at->next)
+        total +=
+            at->input.capacity + (at->handler->buffered ? at->handler->buffered(at->state) : 0);
     return c->broken || c->phase == CONN_FROZEN ? 0 : total;
 }
 

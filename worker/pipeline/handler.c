@@ -37,6 +37,11 @@ int ferry_handler(ferry_module *m, const char *name, const ferry_hooks *hooks, s
     return 0;
 }
 
+void handler_count_buffers(const char *name, size_t (*buffered)(const void *state)) {
+    handler *h = registry_find(&handler_kind, text_from(name));
+    if (h) h->buffered = buffered;
+}
+
 int ferry_pipeline(ferry_module *m, const char *name, const char *handlers) {
     pipeline *p = registry_add(m, &pipeline_kind, name ? name : "", sizeof *p);
     if (!p) return registry_error();

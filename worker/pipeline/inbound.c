@@ -12,6 +12,7 @@ static void error_unhandled(ferry_ctx *origin, int code, const char *cause) {
                 ferry_peer_address(origin), origin->handler->entry.label, ferry_error_name(code),
                 cause);
     self_count(closed_error);
+    origin->conn->failed = true;
     ferry_finish(origin);
 }
 

@@ -7,3 +7,5 @@ int protocols_register(ferry_module *m);
 
 int framing_register(ferry_module *m);
 int rpc_register(ferry_module *m);
+int http_register(ferry_module *m);
+int websocket_register(ferry_module *m);

@@ -108,10 +108,11 @@ static void task_suspend(ferry_call *call, ferry_future awaited) {
     ((running *)call->detail)->awaited = awaited;
 }
 
-static const call_protocol value_tasks = {task_finish, task_suspend, false};
-static const call_protocol plain_tasks = {task_finish, task_suspend, true};
+static const call_protocol value_tasks = {task_finish, task_suspend, false, NULL};
+static const call_protocol plain_tasks = {task_finish, task_suspend, true, NULL};
 
 bool ferry_cancelled(const ferry_call *call) {
+    if (call->protocol->cancelled) return call->protocol->cancelled(call);
     if (call->protocol->finish != task_finish) return call->ctx && !ferry_is_open(call->ctx);
     const running *r = call->detail;
     return r->finished || r->cell->cancelled || turn_now() >= r->deadline;

@@ -1,4 +1,6 @@
 /* The demo module: a tour of the API, and the subject of the benchmarks. */
+#include "web.h"
+
 #include <errno.h>
 #include <ferry.h>
 #include <time.h>
@@ -88,6 +90,8 @@ FERRY_MODULE(m) {
     FERRY_ACTOR(m, "demo-room", 0, .state = counter);
     ferry_task(m, "demo-visit", count, "demo-room");
     ferry_method(m, "visit", visit, NULL);
+
+    web_register(m);
 
     ferry_length_field length = {.width = 4};
     ferry_framing_length(m, "demo-frames", &length, sizeof length);

@@ -1,0 +1,176 @@
+/* An exchange's memory, and how it travels to a task worker or to the next generation. */
+#include "worker/protocols/http/exchange.h"
+
+#include "shared/base/recycler.h"
+#include "worker/loop/turn.h"
+
+#include <stdalign.h>
+#include <sys/param.h>
+
+static recycler spare;
+
+exchange *exchange_new(void) {
+    static const exchange blank; /* copying it is quicker than the compiler's way of zeroing */
+    exchange *x = recycler_take(&spare, sizeof *x);
+    *x = blank;
+    x->began = turn_time;
+    return x;
+}
+
+void exchange_free(exchange *x) {
+    while (UNLIKELY(x->kept.data)) {
+        buffer block = x->kept;
+        memcpy(&x->kept, block.data, sizeof x->kept);
+        buffer_free(&block);
+    }
+    buffer_free(&x->collected);
+    buffer_free(&x->fields);
+    buffer_free(&x->reply.bytes);
+    recycler_give(&spare, x);
+}
+
+/* Each block starts with the buffer of the one before it. */
+void *exchange_alloc(exchange *x, size_t size) {
+    size = roundup(size, alignof(note));
+    if (size >= x->kept.capacity - x->kept.tail) {
+        buffer block = {0};
+        if (!buffer_reserve(&block, sizeof block + size + 1)) return NULL;
+        buffer_append(&block, &x->kept, sizeof x->kept);
+        x->kept = block;
+    }
+    buffer_commit(&x->kept, size);
+    return x->kept.data + x->kept.tail - size;
+}
+
+/* Its pointer is NULL if memory is short. */
+static ferry_str exchange_copy(exchange *x, ferry_str text) {
+    char *copy = exchange_alloc(x, text.len);
+    if (copy && text.len) memcpy(copy, text.ptr, text.len);
+    return (ferry_str){copy, copy ? text.len : 0};
+}
+
+bool exchange_keep(exchange *x) {
+    if (!x->owns_head && x->head.bytes.len) {
+        const char *copy = exchange_copy(x, x->head.bytes).ptr;
+        if (!copy) return false;
+        head_relocate(&x->head, copy);
+        x->owns_head = true;
+    }
+    if (!x->body.len || x->collected.data) return true;
+    int code = buffer_append(&x->collected, x->body.ptr, x->body.len);
+    x->body = buffer_bytes(&x->collected);
+    return !code;
+}
+
+int exchange_add_note(exchange *x, ferry_str key, ferry_str value) {
+    note **link = &x->notes;
+    while (*link && !text_equal((*link)->key, key)) link = &(*link)->next;
+    note made = {*link ? (*link)->next : NULL, exchange_copy(x, key), exchange_copy(x, value)};
+    note *room = exchange_alloc(x, sizeof *room);
+    if (!room || !made.key.ptr || !made.value.ptr) return FERRY_ENOMEM;
+    *room = made;
+    *link = room;
+    return 0;
+}
+
+void exchange_pack_request(const exchange *x, ferry_out *out) {
+    ferry_put_bin(out, x->head.bytes);
+    for (const note *n = x->notes; n; n = n->next) {
+        ferry_put_str(out, n->key);
+        ferry_put_bin(out, n->value);
+    }
+    ferry_put_nil(out);
+}
+
+void exchange_unpack_request(exchange *x, ferry_in *in) {
+    refusal why;
+    ferry_str bytes = ferry_get_str(in);
+    if (head_parse(&x->head, bytes, SIZE_MAX, &why)) reader_fail(in, FERRY_EPROTOCOL);
+    if (!exchange_keep(x)) reader_fail(in, FERRY_ENOMEM);
+    while (ferry_peek(in) == FERRY_STRING) {
+        ferry_str key = ferry_get_str(in);
+        if (exchange_add_note(x, key, ferry_get_str(in))) reader_fail(in, FERRY_ENOMEM);
+    }
+    ferry_get_nil(in);
+}
+
+void exchange_pack_response(const exchange *x, ferry_out *out) {
+    ferry_put_uint(out, x->status);
+    ferry_put_bin(out, buffer_bytes(&x->fields));
+    ferry_put_bool(out, x->closes);
+    ferry_put_bool(out, x->typed);
+    ferry_put_bool(out, x->dated);
+}
+
+static void unpack_buffer(buffer *into, ferry_in *in) {
+    ferry_str bytes = ferry_get_str(in);
+    buffer_truncate(into, 0);
+    if (buffer_append(into, bytes.ptr, bytes.len)) reader_fail(in, FERRY_ENOMEM);
+}
+
+void exchange_unpack_response(exchange *x, ferry_in *in) {
+    x->status = (uint16_t)ferry_get_u32(in);
+    unpack_buffer(&x->fields, in);
+    x->closes |= ferry_get_bool(in);
+    x->typed = ferry_get_bool(in);
+    x->dated = ferry_get_bool(in);
+}
+
+/* A connection moves between calls, so no guard or route is running. */
+static int exchange_save(const void *state, ferry_out *out, uint32_t version) {
+    const exchange *x = *(exchange *const *)state;
+    if (!x) return 0;
+    ferry_put_uint(out, x->input);
+    ferry_put_uint(out, x->began);
+    if (x->input == INPUT_HEAD) return out->error;
+    exchange_pack_request(x, out);
+    exchange_pack_response(x, out);
+    ferry_put_uint(out, x->output);
+    ferry_put_uint(out, x->reader.step);
+    ferry_put_uint(out, x->reader.left);
+    ferry_put_uint(out, x->sent);
+    ferry_put_uint(out, x->length);
+    ferry_put_str(out, x->guest);
+    return ferry_put_bin(out, buffer_bytes(&x->collected));
+}
+
+static int exchange_restore(void *state, ferry_in *in, uint32_t version) {
+    if (!reader_more(in)) return 0;
+    exchange *x = *(exchange **)state = exchange_new();
+    x->ctx = CONTAINER_OF(state, ferry_ctx, state);
+    x->input = (uint8_t)ferry_get_u32(in);
+    x->began = ferry_get_u64(in);
+    if (x->input == INPUT_HEAD) return ferry_end(in);
+    exchange_unpack_request(x, in);
+    exchange_unpack_response(x, in);
+    x->output = (uint8_t)ferry_get_u32(in);
+    x->reader.step = ferry_get_u32(in);
+    x->reader.left = ferry_get_u64(in);
+    x->sent = ferry_get_u64(in);
+    x->length = ferry_get_u64(in);
+    x->guest = exchange_copy(x, ferry_get_str(in));
+    unpack_buffer(&x->collected, in);
+    if (ferry_end(in)) return in->error;
+    x->called = x->route = router_find(&x->head);
+    return x->guest.ptr ? 0 : FERRY_ENOMEM;
+}
+
+static void exchange_release(void *state) {
+    if (*(exchange **)state) exchange_free(*(exchange **)state);
+}
+
+const ferry_state_spec exchange_state = {.size = sizeof(exchange *),
+                                         .version = 1,
+                                         .save = exchange_save,
+                                         .restore = exchange_restore,
+                                         .release = exchange_release};
+
+size_t exchange_buffered(const void *state) {
+    const exchange *x = *(exchange *const *)state;
+    return x ? (size_t)x->collected.capacity + x->kept.capacity : 0;
+}
+
+exchange *exchange_find(ferry_ctx *ctx) {
+    ferry_ctx *http = ferry_find(ctx, "http");
+    return http ? *exchange_slot(http) : NULL;
+}

@@ -1,0 +1,37 @@
+/* Output that is written in place: straight into the connection's own, unless an earlier handler
+ * has to see it. Nothing else may write between opening and closing. */
+#pragma once
+
+#include "worker/pipeline/pipeline.h"
+
+typedef struct outlet {
+    ferry_ctx *ctx;
+    char *at;
+    buffer *target, own;
+} outlet;
+
+/* Makes room for at most `size` bytes. On failure the connection is closed. */
+static inline bool outlet_open(outlet *o, ferry_ctx *ctx, size_t size) {
+    if (UNLIKELY(!conn_takes_output(ctx->conn))) return false;
+    *o = (outlet){.ctx = ctx, .target = LIKELY(!ctx->prev) ? &ctx->conn->output : &o->own};
+    o->at = buffer_reserve(o->target, size);
+    if (UNLIKELY(!o->at)) conn_abort(ctx->conn);
+    return o->at;
+}
+
+static inline void outlet_put(outlet *o, ferry_str bytes) {
+    if (bytes.len) o->at = mempcpy(o->at, bytes.ptr, bytes.len);
+}
+
+static inline void outlet_put_number(outlet *o, uint64_t number, unsigned base) {
+    size_t digits = 1;
+    for (uint64_t rest = number; rest >= base; rest /= base) digits++;
+    for (size_t i = digits; i--; number /= base) o->at[i] = "0123456789abcdef"[number % base];
+    o->at += digits;
+}
+
+static inline int outlet_close(outlet *o) {
+    buffer_commit(o->target, (size_t)(o->at - (o->target->data + o->target->tail)));
+    if (UNLIKELY(o->target == &o->own)) return ctx_write_buffer(o->ctx, &o->own);
+    return conn_write(o->ctx->conn, FERRY_STR("")); /* applies the limits, and plans the flush */
+}

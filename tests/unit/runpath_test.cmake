@@ -1,0 +1,11 @@
+# Two empty shared objects, with the same folders under each of the two tags.
+file(CONFIGURE OUTPUT runpath_subject.c CONTENT "int subject;\n")
+file(CONFIGURE OUTPUT runpath_subject.flags CONTENT "-rpath $ORIGIN/lib:/fixed:\${ORIGIN}\n" @ONLY)
+foreach(tag RUNPATH RPATH)
+  add_library(subject_${tag} MODULE ${CMAKE_CURRENT_BINARY_DIR}/runpath_subject.c)
+  target_link_options(subject_${tag} PRIVATE -Wl,@${CMAKE_CURRENT_BINARY_DIR}/runpath_subject.flags)
+  target_compile_definitions(runpath_test PRIVATE WITH_${tag}="$<TARGET_FILE:subject_${tag}>")
+  add_dependencies(runpath_test subject_${tag})
+endforeach()
+target_link_options(subject_RUNPATH PRIVATE -Wl,--enable-new-dtags)
+target_link_options(subject_RPATH PRIVATE -Wl,--disable-new-dtags)

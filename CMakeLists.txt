@@ -30,6 +30,7 @@ pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(json REQUIRED IMPORTED_TARGET json-c)
 pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
+pkg_check_modules(openssl REQUIRED openssl>=3.0) # its headers: it is loaded when it is needed
 pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
 
 # libbacktrace comes with GCC, in a folder that other compilers and tools do not search.
@@ -45,7 +46,8 @@ function(ferry_part name folder)
   endif()
   add_library(${name} OBJECT ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} shared/include)
-  target_include_directories(${name} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)
+  target_include_directories(${name} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include
+                                                    ${openssl_INCLUDE_DIRS})
   target_compile_definitions(${name} PUBLIC FERRY_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${name} PUBLIC PkgConfig::uv PkgConfig::msgpack Threads::Threads)
 endfunction()

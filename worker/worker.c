@@ -17,6 +17,7 @@
 #include "worker/move/sender.h"
 #include "worker/process.h"
 #include "worker/task/task.h"
+#include "worker/tls/tls.h"
 
 enum { LAST_CALLS_MS = 1000 };
 
@@ -52,6 +53,15 @@ static void finish_begin(uint64_t deadline) {
     inbox_drain();
 }
 
+/* The message is read first, since emptying the inbox may receive another. */
+static void finish_heard(ferry_in *in) {
+    uint64_t deadline = ferry_get_u64(in);
+    bool resigns = ferry_get_bool(in), drained = ferry_get_bool(in);
+    finish_begin(deadline);
+    if (resigns) runner_resign();
+    if (drained) timer_start(&drain_end, turn_time + LAST_CALLS_MS);
+}
+
 static void master_gone(void) {
     if (stage == AWAITING_HELLO) {
         problem_set(&trouble, "the master is gone");
@@ -82,9 +92,10 @@ static void master_said(message *m, void *arg) {
         channel_pause(master); /* the rest waits until the worker has started */
         break;
     case MESSAGE_FINISH:
-        finish_begin(ferry_get_u64(&m->body));
-        if (ferry_get_bool(&m->body)) runner_resign();
-        if (ferry_get_bool(&m->body)) timer_start(&drain_end, turn_time + LAST_CALLS_MS);
+        finish_heard(&m->body);
+        break;
+    case MESSAGE_CERTIFY:
+        tls_certify(&m->body);
         break;
     case MESSAGE_REPLY:
         reply_heard(&m->body);
@@ -114,8 +125,10 @@ static void master_said(message *m, void *arg) {
 }
 
 static int worker_take_seat(void) {
-    if (segment_map(&self.segment, self.config, orders.segment) ||
-        commons_map(&self.commons, self.config, orders.commons))
+    bool tls = orders.role == LAUNCH_TLS;
+    segment plan = tls ? segment_plan_tls(self.config) : segment_plan(self.config);
+    if (segment_map(&self.segment, plan, orders.segment) ||
+        (!tls && commons_map(&self.commons, self.config, orders.commons)))
         return problem_errno(&trouble, "cannot map the shared memory");
     fd_close(&orders.segment);
     fd_close(&orders.commons);
@@ -141,7 +154,9 @@ static int worker_start_serving(void) {
     if (orders.role != LAUNCH_IO) return module_start_all(&trouble);
     if (socket_start(&trouble) || module_start_all(&trouble)) return FERRY_EFAILED;
     actor_start_singletons();
-    inbox_start(orders.inbox);
+    inbox_start(
+        orders.inbox,
+        (inbox_taker){.take = socket_take, .descriptors = 1, .most = self.config->max_connections});
     return 0;
 }
 
@@ -151,6 +166,7 @@ static int worker_start(void) {
     self.config = orders.config;
     self.generation = orders.generation;
     if (orders.role != LAUNCH_CHECK && worker_take_seat()) return FERRY_EFAILED;
+    if (orders.role == LAUNCH_TLS) return tls_start(master, orders.inbox, &trouble);
     if (module_register_all(self.config, module_load, orders.modules.fd, &trouble) ||
         endpoint_resolve_all(self.config, &trouble))
         return FERRY_EFAILED;
@@ -194,6 +210,7 @@ static void worker_serve(void) {
     loop_step();
     timer_stop(&at_once);
     self.finishing = true;
+    if (orders.role == LAUNCH_TLS) tls_stop();
     stop_connections(true);
     while (stage != OUT_OF_TIME && (turn_unfinished() || turn_has_work())) {
         if (!conn_socket_count()) stop_connections(false);
@@ -238,5 +255,6 @@ int worker_main(int socket) {
     if (failure) return LAUNCH_EXIT_FAILED;
     if (orders.role == LAUNCH_CHECK) return 0;
     worker_serve();
+    if (orders.role == LAUNCH_TLS) return tls_finish() ? LAUNCH_EXIT_ABANDONED : 0;
     return worker_finish();
 }

@@ -1,5 +1,6 @@
 /* Accepts connections, and hands them to workers in batches. The master accepts only what a worker
- * has room for; the rest waits in the kernel's backlog. */
+ * has room for; the rest waits in the kernel's backlog. A TLS connection comes by twice: on its way
+ * to a TLS worker, and then as that worker's plaintext. */
 #include "master/accept/dispatch.h"
 
 #include "master/master.h"
@@ -18,13 +19,12 @@ enum { MOST_HELD = 16 * ARRIVAL_BATCH, MOST_UNREAD = 8 * ARRIVAL_BATCH, LONGEST_
 typedef struct held_conn {
     int fd; /* -1 once it has left */
     listener *listener;
-    peer peer;
+    arrival arrival;
     child *chosen;
 } held_conn;
 
 static held_conn held[MOST_HELD];
 static size_t held_count;
-static uint32_t rotation;
 static uv_timer_t retry_timer;
 static uint64_t retry_ms;
 
@@ -33,11 +33,21 @@ static uint32_t room_for_arrivals(const child *c) {
     return unread < MOST_UNREAD ? MIN(child_room(c), MOST_UNREAD - unread) : 0;
 }
 
-static size_t room_in_all(void) {
+static size_t room_in(generation *g) {
     size_t room = 0;
-    if (!generation_current) return 0;
-    CHILD_EACH(c, generation_current) room += room_for_arrivals(c);
+    if (!g) return 0;
+    CHILD_EACH(c, g) room += room_for_arrivals(c);
     return room;
+}
+
+static size_t room_in_all(void) {
+    return room_in(generation_current);
+}
+
+/* Who takes the connections of a listener that is being served. */
+static generation *first_stop(const listener *l) {
+    generation *g = generation_current;
+    return g->config->listeners[l->index].tls.enabled ? g->tls : g;
 }
 
 /* Connections that are still to move come before those that wait in the backlog. */
@@ -45,7 +55,8 @@ static size_t room_for_newcomers(void) {
     size_t room = 0, promised = 0;
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
-            if (c->state == CHILD_RETIRING) promised += c->seat->connections;
+            if (c->role == LAUNCH_IO && c->state == CHILD_RETIRING)
+                promised += c->seat->connections;
             if (g == generation_current) room += child_room(c);
         }
     }
@@ -56,13 +67,13 @@ static size_t room_for_newcomers(void) {
 static child *dispatch_choose(generation *g) {
     child *best = NULL;
     for (uint32_t step = 1, seats = g->segment.seat_count; step <= seats; step++) {
-        child *c = &g->children[(rotation + step) % seats];
+        child *c = &g->children[(g->rotation + step) % seats];
         if (!room_for_arrivals(c) || (best && child_load(c) >= child_load(best))) continue;
         best = c;
         if (g->config->dispatch == DISPATCH_ROUND_ROBIN) break;
     }
     if (!best) return NULL;
-    rotation = best->index;
+    g->rotation = best->index;
     best->dispatched++;
     return best;
 }
@@ -83,7 +94,9 @@ static void batch_send(size_t first) {
         if (h->chosen != c) continue;
         h->chosen = NULL;
         members[count] = h;
-        batch[count] = (arrival){(uint32_t)h->listener->index, h->peer};
+        batch[count] = h->arrival;
+        batch[count].listener =
+            c->role == LAUNCH_TLS ? h->listener->id : (uint32_t)h->listener->index;
         fds[count++] = h->fd;
     }
     c->seat->dispatched = c->dispatched; /* first, so the worker never expects too few */
@@ -96,7 +109,8 @@ static void batch_send(size_t first) {
 static void held_hand_out(void) {
     for (size_t i = 0; i < held_count; i++) {
         if (held[i].listener->index >= 0) {
-            held[i].chosen = dispatch_choose(generation_current);
+            held[i].chosen = dispatch_choose(
+                held[i].arrival.tls_details ? generation_current : first_stop(held[i].listener));
         } else if (held[i].listener->fd < 0) {
             master_count(connections_dropped, 1);
             held_let_go(&held[i]);
@@ -110,55 +124,87 @@ static void held_hand_out(void) {
     held_count = kept;
 }
 
-static void held_add(int fd, listener *l, peer from) {
+static void held_add(int fd, listener *l, arrival a) {
     l->references++;
-    held[held_count++] = (held_conn){fd, l, from, NULL};
+    held[held_count++] = (held_conn){fd, l, a, NULL};
 }
 
-static bool take_back_batch(child *c) {
+static bool held_has_room(unsigned count) {
+    return held_count + ARRIVAL_BATCH <= MOST_HELD && fd_count_free(count) >= count;
+}
+
+/* Reads a batch from either end of a worker's inbox, and returns how many were in it. */
+static unsigned held_receive(const child *c, int socket) {
     arrival batch[ARRIVAL_BATCH];
     packet_fds fds;
-    unsigned most = MIN(child_unread(c), ARRIVAL_BATCH);
-    if (!most || held_count + ARRIVAL_BATCH > MOST_HELD || fd_count_free(most) < most) return false;
-    ssize_t length = packet_receive(c->inbox[1], batch, sizeof batch, &fds);
-    if (length <= 0) return false;
-
-    unsigned count = (unsigned)((size_t)length / sizeof *batch);
-    c->seat->dispatched = c->dispatched -= count;
-    for (unsigned i = 0; i < count && i < fds.count; i++)
-        held_add(packet_take_fd(&fds, i), c->generation->listeners[batch[i].listener],
-                 batch[i].peer);
-    master_count(connections_taken_back, fds.count);
-    master_count(connections_dropped, count - fds.count);
-    return true;
+    ssize_t length = packet_receive(socket, batch, sizeof batch, &fds);
+    unsigned count = length > 0 ? (unsigned)((size_t)length / sizeof *batch) : 0;
+    for (unsigned i = 0; i < count; i++) {
+        listener *l = c->role == LAUNCH_TLS ? listener_with_id(batch[i].listener)
+                                            : c->generation->listeners[batch[i].listener];
+        if (l && i < fds.count)
+            held_add(packet_take_fd(&fds, i), l, batch[i]);
+        else
+            master_count(connections_dropped, 1);
+    }
+    packet_close_fds(&fds);
+    return count;
 }
 
 /* While no worker has room they stay where they are, for the seat's next worker if need be. */
-static void take_back_all(void) {
+static void take_back(child *c) {
+    generation *heir = generation_current;
+    if (c->role == LAUNCH_TLS && heir && heir->tls) heir = heir->tls;
+    while (child_unread(c) && room_in(heir) && held_has_room(MIN(child_unread(c), ARRIVAL_BATCH))) {
+        unsigned count = held_receive(c, c->inbox[1]);
+        if (!count) return;
+        c->seat->dispatched = c->dispatched -= count;
+        master_count(connections_taken_back, count);
+        held_hand_out();
+    }
+}
+
+/* When the server is stopping, it is read only to be closed. */
+static void take_plaintext(child *c) {
+    while (c->has_plaintext && (room_in_all() || master.stopping) && held_has_room(ARRIVAL_BATCH)) {
+        c->has_plaintext = held_receive(c, c->inbox[0]);
+        held_hand_out();
+    }
+}
+
+/* Returns whether plaintext is left waiting. */
+static bool inboxes_collect(void) {
+    bool waiting = false;
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
-            if (!child_unread(c) || !(c->stalled || c->state < CHILD_READY)) continue;
-            while (room_in_all() && take_back_batch(c)) held_hand_out();
+            if (c->stalled || c->state < CHILD_READY) take_back(c);
+            take_plaintext(c);
+            waiting |= c->has_plaintext;
         }
     }
+    return waiting;
 }
 
 static void retry_now(uv_timer_t *timer) {
     dispatch_pump();
 }
 
-static void accept_later(void) {
-    listener_pause_all(true);
+/* Pauses that listener, or with NULL all. */
+static void accept_later(listener *l) {
+    if (l)
+        listener_pause(l, true);
+    else
+        listener_pause_all(true);
     retry_ms = MIN(retry_ms * 2 + 1, LONGEST_RETRY_MS);
     master_timer_start(&retry_timer, retry_now, retry_ms);
 }
 
 void dispatch_pump(void) {
     held_hand_out();
-    take_back_all();
+    bool waiting = inboxes_collect();
     if (master_timer_running(&retry_timer)) return;
-    if (held_count || (retry_ms && !room_in_all()))
-        accept_later();
+    if (held_count || waiting || (retry_ms && !room_in_all()))
+        accept_later(NULL);
     else
         listener_pause_all(false);
 }
@@ -173,9 +219,9 @@ static peer peer_from(const struct sockaddr_storage *address) {
     return p;
 }
 
-static void note_no_room(void) {
-    CHILD_EACH(c, generation_current) {
-        if (c->role == LAUNCH_IO && (c->state != CHILD_READY || c->stalled || child_room(c)) &&
+static void note_no_room(generation *g) {
+    CHILD_EACH(c, g) {
+        if (child_has_connections(c) && (c->state != CHILD_READY || c->stalled || child_room(c)) &&
             c->state != CHILD_ABSENT)
             return;
     }
@@ -185,15 +231,17 @@ static void note_no_room(void) {
 }
 
 bool dispatch_accept(listener *l) {
-    size_t most = held_count ? 0 : MIN(room_for_newcomers(), ARRIVAL_BATCH);
-    if (!most && !held_count) note_no_room();
+    size_t room = room_for_newcomers();
+    generation *takers = room ? first_stop(l) : generation_current;
+    size_t most = held_count ? 0 : MIN(MIN(room, room_in(takers)), ARRIVAL_BATCH);
+    if (!most && !held_count) note_no_room(takers);
     int cause = 0;
     while (held_count < most && !cause) {
         struct sockaddr_storage from = {0};
         socklen_t length = sizeof from;
         int fd = accept4(l->fd, (struct sockaddr *)&from, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd >= 0)
-            held_add(fd, l, peer_from(&from));
+            held_add(fd, l, (arrival){.peer = peer_from(&from)});
         else
             cause = errno;
     }
@@ -209,7 +257,7 @@ bool dispatch_accept(listener *l) {
         master_count(accept_pauses, 1);
     }
     if (shortage || !most || held_count)
-        accept_later();
+        accept_later(takers->kind == GENERATION_TLS && !held_count ? l : NULL);
     else
         retry_ms = 0;
     return accepted && cause != EAGAIN;

@@ -14,7 +14,7 @@
 enum { KEEPALIVE_PROBES = 4, LONGEST_KEEPALIVE_S = 32767 };
 
 list listeners = LIST_INIT(listeners);
-static bool all_paused;
+uint32_t listener_last_id;
 
 static const char *unix_path(const listener *l) {
     return l->address.ss_family == AF_UNIX ? ((const struct sockaddr_un *)&l->address)->sun_path
@@ -24,6 +24,7 @@ static const char *unix_path(const listener *l) {
 listener *listener_adopt(int fd, const struct sockaddr_storage *address, socklen_t length) {
     listener *l = must_alloc(sizeof *l);
     *l = (listener){.fd = fd, .index = -1, .address = *address, .address_length = length};
+    l->id = ++listener_last_id;
     list_append(&listeners, &l->link);
     if (fd < 0) return l;
     l->file_identity = bind_file_identity(unix_path(l));
@@ -59,6 +60,13 @@ int listener_acquire_all(const config *c, listener **into, problem *p) {
     return 0;
 }
 
+listener *listener_with_id(uint32_t id) {
+    LIST_EACH(listener, l, &listeners, link) {
+        if (l->id == id) return l;
+    }
+    return NULL;
+}
+
 static void free_handle(uv_handle_t *handle) {
     free(handle);
 }
@@ -81,13 +89,11 @@ static void listener_readable(uv_poll_t *poll, int status, int events) {
     dispatch_accept(poll->data);
 }
 
-static void listener_watch_all(void) {
-    LIST_EACH(listener, l, &listeners, link) {
-        if (l->index >= 0 && !all_paused)
-            uv_poll_start(l->poll, UV_READABLE, listener_readable);
-        else if (l->fd >= 0)
-            uv_poll_stop(l->poll);
-    }
+static void listener_watch(listener *l) {
+    if (l->index >= 0 && !l->paused)
+        uv_poll_start(l->poll, UV_READABLE, listener_readable);
+    else if (l->fd >= 0)
+        uv_poll_stop(l->poll);
 }
 
 static void set_option(int fd, int level, int name, uint64_t value) {
@@ -112,7 +118,7 @@ void listener_serve(const generation *g) {
         g->listeners[i]->index = (int)i;
         listener_tune(g->listeners[i], &g->config->listeners[i].limits);
     }
-    listener_watch_all();
+    LIST_EACH(listener, l, &listeners, link) listener_watch(l);
 }
 
 void listener_close_unserved(void) {
@@ -121,10 +127,14 @@ void listener_close_unserved(void) {
     }
 }
 
+void listener_pause(listener *l, bool paused) {
+    if (paused == l->paused) return;
+    l->paused = paused;
+    listener_watch(l);
+}
+
 void listener_pause_all(bool paused) {
-    if (paused == all_paused) return;
-    all_paused = paused;
-    listener_watch_all();
+    LIST_EACH(listener, l, &listeners, link) listener_pause(l, paused);
 }
 
 char *listener_url(const listener *l, const listener_config *configured) {

@@ -4,6 +4,7 @@
 #include "master/cli/dial.h"
 #include "master/cli/json.h"
 #include "master/config/url.h"
+#include "master/tls/client.h"
 #include "shared/base/clock.h"
 #include "shared/codec/reader.h"
 #include "shared/codec/scan.h"
@@ -20,6 +21,8 @@ enum { CALL_ID = 1, DEFAULT_TIMEOUT = 60000, READ_BYTES = 65536, REPLY_MOST = 1 
 typedef struct call {
     listener_config peer;
     uint64_t timeout;
+    const char *ca;
+    SSL *ssl;          /* NULL without TLS */
     ferry_out request; /* what is not yet sent */
     buffer input;
     scan scan; /* of the first message in the input */
@@ -27,9 +30,15 @@ typedef struct call {
     problem *problem;
 } call;
 
+enum { CALL_FLAG_TIMEOUT, CALL_FLAG_CA };
+
 const flag *call_flags(void) {
     static const flag flags[] = {
-        {"--timeout", "TIME", "How long to wait (default: 1m; 0 for no limit)", NULL}, {0}};
+        [CALL_FLAG_TIMEOUT] = {"--timeout", "TIME",
+                               "How long to wait (default: 1m; 0 for no limit)", NULL},
+        [CALL_FLAG_CA] = {"--ca", "FILE",
+                          "The authorities to trust for TLS (default: the system's)", NULL},
+        {0}};
     return flags;
 }
 
@@ -39,7 +48,9 @@ static int read_words(call *c, char *const *words, const char **url, const char 
     int status;
     while ((status = flags_next(&r, c->problem)) > 0) {
         problem cause = {""};
-        if (r.flag) {
+        if (r.flag == &r.known[CALL_FLAG_CA]) {
+            c->ca = r.value;
+        } else if (r.flag) {
             if (command_parse_timeout(r.value, &c->timeout, c->problem)) return FERRY_EFAILED;
         } else if (!*method) {
             *(*url ? method : url) = r.value;
@@ -129,7 +140,8 @@ static void call_receive(call *c, int socket) {
         call_fail(c, "sent a message that does not fit in memory");
         return;
     }
-    ssize_t got = recv(socket, room, READ_BYTES, MSG_DONTWAIT);
+    ssize_t got = c->ssl ? client_receive(c->ssl, room, READ_BYTES, c->problem)
+                         : recv(socket, room, READ_BYTES, MSG_DONTWAIT);
     if (got > 0) {
         buffer_commit(&c->input, (size_t)got);
         call_take_messages(c);
@@ -141,9 +153,17 @@ static void call_receive(call *c, int socket) {
 /* After a failure the rest is dropped: the server's refusal may be waiting to be read. */
 static void call_send(call *c, int socket) {
     ferry_str unsent = buffer_bytes(&c->request.bytes);
-    ssize_t sent = send(socket, unsent.ptr, unsent.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = c->ssl ? client_send(c->ssl, unsent)
+                          : send(socket, unsent.ptr, unsent.len, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
     buffer_consume(&c->request.bytes, sent < 0 ? unsent.len : (size_t)sent);
+}
+
+static void call_secure(call *c, int socket, uint64_t deadline) {
+    char *host = url_host(&c->peer);
+    if (!(c->ssl = client_connect(socket, host, c->ca, deadline, c->problem)))
+        c->state = CALL_FAILED;
+    free(host);
 }
 
 static int call_perform(call *c) {
@@ -153,6 +173,7 @@ static int call_perform(call *c) {
         problem_errno(c->problem, "cannot connect to %s", c->peer.url);
         return EXIT_FAILURE;
     }
+    if (c->peer.tls.enabled) call_secure(c, socket, deadline);
     while (c->state == CALL_WAITING) {
         short wanted = buffer_length(&c->request.bytes) ? POLLIN | POLLOUT : POLLIN;
         int ready = dial_wait(socket, wanted, deadline);
@@ -160,6 +181,7 @@ static int call_perform(call *c) {
         if (ready & POLLOUT) call_send(c, socket);
         if (ready & ~POLLOUT) call_receive(c, socket);
     }
+    client_close(c->ssl);
     close(socket);
     return c->state == CALL_SUCCEEDED ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,6 +1,7 @@
 /* Walks a configuration file's tree. Variables are expanded only in the values that are used. */
 #include "master/config/file.h"
 
+#include "master/config/tls.h"
 #include "master/config/variables.h"
 #include "shared/base/map.h"
 #include "shared/base/must.h"
@@ -28,6 +29,8 @@ static int unknown_key(const node *key, const char *const *others, bool top_leve
     for (; *others; others++) suggestion_offer(&near, *others);
     for (const setting *s = settings; s < settings + setting_count; s++)
         if (top_level || s->per_listener) suggestion_offer(&near, s->name);
+    for (const tls_list *each = tls_lists; each->name && !top_level; each++)
+        suggestion_offer(&near, each->name);
     place_fail(key->at, p, "unknown setting \"%.200s\"", key->text);
     return problem_suggest(p, near.best);
 }
@@ -160,7 +163,7 @@ static int read_limits(limits *l, stated *given, const node *entry, problem *p) 
     static const char *const others[] = {"url", NULL};
     for (size_t i = 0; i < entry->count; i++) {
         const node *key = entry->entries[i].key, *value = entry->entries[i].value;
-        if (!strcmp(key->text, "url")) continue;
+        if (!strcmp(key->text, "url") || tls_list_find(text_from(key->text))) continue;
         const setting *s = setting_find(text_from(key->text));
         if (!s) return unknown_key(key, others, false, p);
         if (!s->per_listener)
@@ -168,6 +171,18 @@ static int read_limits(limits *l, stated *given, const node *entry, problem *p) 
                               "\"%s\" is for the whole server; move it to the top level", s->name);
         char *text = scalar_read(value, s->name, p);
         int failed = !text || draft_set_limit(l, given, s, text, value->at, p);
+        free(text);
+        if (failed) return FERRY_EFAILED;
+    }
+    return 0;
+}
+
+static int read_tls_list(tls_config *t, const tls_list *which, const node *given, problem *p) {
+    bool several = given->kind == NODE_LIST;
+    for (size_t i = 0; i < (several ? given->count : 1); i++) {
+        const node *value = several ? given->entries[i].value : given;
+        char *text = scalar_read(value, which->name, p);
+        int failed = !text || tls_config_add(t, which, text, value->at, p);
         free(text);
         if (failed) return FERRY_EFAILED;
     }
@@ -185,6 +200,13 @@ static int read_listener(draft *d, const node *entry) {
     free(url);
     if (!l) return FERRY_EFAILED;
     l->limits = own;
+    for (const tls_list *each = tls_lists; each->name && entry->kind == NODE_MAP; each++) {
+        const node *value = node_find(entry, each->name);
+        if (value && read_tls_list(&l->tls, each, value, d->problem)) return FERRY_EFAILED;
+    }
+    if (entry->kind == NODE_MAP && node_find(entry, "client_certificate") &&
+        !l->tls.client_ca.count)
+        return place_fail(at, d->problem, "\"client_certificate\" needs a \"client_ca\" beside it");
     return draft_settle_limits(&l->limits, &given, d->problem);
 }
 

@@ -4,6 +4,7 @@
 #include "master/config/cpus.h"
 #include "master/config/file.h"
 #include "master/config/flags.h"
+#include "master/config/tls.h"
 #include "master/config/url.h"
 #include "shared/base/must.h"
 #include "shared/base/text.h"
@@ -66,11 +67,19 @@ static int check_control(const draft *d) {
     return 0;
 }
 
+static int settle_tls(draft *d) {
+    for (size_t i = 0; i < d->config->listener_count; i++)
+        if (tls_config_settle(&d->config->listeners[i], d->config, d->problem))
+            return FERRY_EFAILED;
+    return 0;
+}
+
 static int draft_fill(draft *d, char *const *flags) {
     const char *file = NULL;
     return apply_flags(d, flags, &file) ||
            (file ? apply_file(d, flags, file) : apply_listen_flags(d, flags)) ||
-           draft_settle_limits(&d->config->limits, &d->stated, d->problem) || check_control(d);
+           draft_settle_limits(&d->config->limits, &d->stated, d->problem) || check_control(d) ||
+           settle_tls(d);
 }
 
 /* Sets a count that was left to the CPUs, and notes it in `report`. */
@@ -95,6 +104,7 @@ static void count_cpus(draft *d) {
     }
     count_workers(d, "workers", cpus, report, sizeof report);
     count_workers(d, "task_workers", MAX(cpus, 2), report, sizeof report);
+    if (config_has_tls(d->config)) count_workers(d, "tls_workers", cpus, report, sizeof report);
     if (report[0] && d->config->log_level <= FERRY_INFO) log_info("%s, since %s", report, reason);
 }
 

@@ -29,8 +29,9 @@ static int parse_path(listener_config *l, const char *text, place at, problem *p
         return problem_set(p, "it names no file; write %s+unix:///path/to/socket", l->pipeline);
     char *path = place_path(at, text, p);
     if (!path) return FERRY_EFAILED;
-    free(l->url);
-    l->url = must_format("%s+unix://%s", l->pipeline, path);
+    char *given = l->url;
+    l->url = must_format("%.*s://%s", (int)(strstr(given, "://") - given), given, path);
+    free(given);
     int failed = url_unix_address(path, &l->address, &l->address_length, p);
     free(path);
     return failed;
@@ -93,14 +94,18 @@ static int parse_parts(listener_config *l, char *text, place at, problem *p) {
     *rest = '\0';
     rest += strlen("://");
     const char *suffix = strchrnul(text, '+');
-    l->pipeline = must_copy(text, (size_t)(suffix - text));
+    size_t length = (size_t)(suffix - text);
+    bool https = text_equal((ferry_str){text, length}, FERRY_STR("https"));
+    l->pipeline = must_copy(text, length - https);
+    l->tls.enabled = https || !strcmp(suffix, "+tls") || !strcmp(suffix, "+tls+unix");
+    if (l->tls.enabled && !https) suffix += strlen("+tls");
 
-    if (!strcmp(l->pipeline, "https") || strstr(suffix, "+tls"))
-        return problem_set(p, "this build of ferry has no TLS; end TLS in a proxy in front of it");
     if (!strcmp(suffix, "+unix")) return parse_path(l, rest, at, p);
     if (!suffix[0]) return parse_host_and_port(l, rest, p);
     suggestion near = {.word = suffix};
     suggestion_offer(&near, "+unix");
+    suggestion_offer(&near, "+tls");
+    suggestion_offer(&near, "+tls+unix");
     problem_set(p, "unknown transport \"%s\"", suffix);
     return problem_suggest(p, near.best);
 }
@@ -113,6 +118,13 @@ int url_parse(listener_config *l, const char *url, place at, problem *p) {
     int failed = parse_parts(l, scratch, at, &cause);
     free(scratch);
     return failed ? place_fail(at, p, "cannot use \"%.200s\": %s", url, cause.text) : 0;
+}
+
+char *url_host(const listener_config *l) {
+    if (l->address.ss_family == AF_UNIX) return must_format("localhost");
+    const char *host = strstr(l->url, "://") + strlen("://");
+    host += *host == '[';
+    return must_copy(host, strcspn(host, host[-1] == '[' ? "]" : ":"));
 }
 
 bool url_conflicts(const listener_config *a, const listener_config *b) {

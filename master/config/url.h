@@ -14,3 +14,6 @@ int url_unix_address(const char *path, struct sockaddr_storage *address, socklen
 
 /* Whether two listeners could not both be bound. */
 bool url_conflicts(const listener_config *a, const listener_config *b);
+
+/* The host as it was written, or "localhost" for a Unix socket. The caller frees it. */
+char *url_host(const listener_config *l);

@@ -6,6 +6,7 @@
 #include "master/master.h"
 #include "master/reload/reload.h"
 #include "master/supervise/child.h"
+#include "master/tls/pool.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -59,6 +60,7 @@ void carry_snapshot(carrier *c, snapshot **at) {
     snapshot read = {.references = 1, .executable = executable}, *s = c->in ? &read : *at;
     carry_fd_list(c, &s->modules);
     carry_string(c, &s->library_path);
+    carry_buffer(c, &s->credentials);
     if (!c->in) {
         config_pack(s->config, &c->out);
         return;
@@ -79,11 +81,13 @@ void carry_snapshot(carrier *c, snapshot **at) {
 static void carry_listener(carrier *c, listener **at, const listener_config *configured) {
     int fd = c->in ? -1 : (*at)->fd;
     carry_fd(c, &fd);
+    uint32_t id = (uint32_t)carry_number(c, c->in ? 0 : (*at)->id);
     if (!c->in) return;
     LIST_EACH(listener, l, &listeners, link) {
         if (fd >= 0 && l->fd == fd) *at = l;
     }
     if (!*at) *at = listener_adopt(fd, &configured->address, configured->address_length);
+    (*at)->id = id;
     (*at)->references++;
 }
 
@@ -113,10 +117,11 @@ static void carry_child(carrier *c, child *worker) {
 static void carry_generation(carrier *c, generation *g) {
     snapshot *s = g ? g->snapshot : NULL;
     int segment_fd = g ? g->segment_fd : -1;
+    generation_kind kind = (generation_kind)carry_number(c, g ? g->kind : 0);
     carry_snapshot(c, &s);
     carry_fd(c, &segment_fd);
     if (!g) {
-        MUST((g = generation_attach(s, 0, segment_fd, &(problem){0})));
+        MUST((g = generation_attach(kind, s, 0, segment_fd, &(problem){0})));
         snapshot_release(s);
     }
     CARRY(c, g->number);
@@ -126,7 +131,7 @@ static void carry_generation(carrier *c, generation *g) {
     if (carry_more(c, g == generation_current)) generation_current = g;
     carry_fd_list(c, &g->bells);
     carry_buffer(c, &g->introduction);
-    for (size_t i = 0; i < g->config->listener_count; i++)
+    for (size_t i = 0; g->listeners && i < g->config->listener_count; i++)
         carry_listener(c, &g->listeners[i], &g->config->listeners[i]);
     CHILD_EACH(worker, g) carry_child(c, worker);
 }
@@ -138,6 +143,8 @@ void carry_master(carrier *c) {
     for (list *at = generations.next; carry_more(c, at != &generations); at = at->next)
         carry_generation(c, c->in ? NULL : CONTAINER_OF(at, generation, link));
     broker_carry(c);
+    CARRY(c, listener_last_id);
+    pool_carry(c);
     control_carry(c);
     reload_carry(c);
 }

@@ -10,6 +10,7 @@
 #include "master/reload/upgrade.h"
 #include "master/reload/watch.h"
 #include "master/supervise/staff.h"
+#include "master/tls/pool.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/log/log.h"
@@ -178,9 +179,10 @@ static void reload_begin(request *r) {
         return;
     }
     snapshot *s = snapshot_for(r);
-    if (s && !snapshot_admit(s)) now.fresh = generation_new(s, last_number + 1, &now.failure);
+    if (s && !snapshot_admit(s))
+        now.fresh = generation_new(GENERATION_CODE, s, last_number + 1, &now.failure);
     snapshot_release(s);
-    if (!now.fresh) return;
+    if (!now.fresh || pool_provide(now.fresh, &now.failure)) return;
     now.fresh->force = r->force;
     if (now.old) watch_follow(now.fresh->config); /* so that mending a broken module is noticed */
 }
@@ -299,7 +301,8 @@ void reload_refused(const child *sender, const char *why) {
 }
 
 bool reload_child_crashed(const child *c, const char *report) {
-    bool matters = now.phase >= STARTING && now.phase <= MOVING && c->generation == now.fresh;
+    bool matters = now.phase >= STARTING && now.phase <= MOVING && now.fresh &&
+                   (c->generation == now.fresh || (c->generation == now.fresh->tls && !c->proven));
     if (!matters || c->role == LAUNCH_TRIAL || (!now.old && c->proven)) return false;
     problem_set(&now.failure, "%s", report);
     return true;

@@ -146,7 +146,8 @@ void transfer_offered(child *sender, message *m) {
         sender->state == CHILD_RETIRING && round == reload_round() && reload_allows_moves();
     if (!whole || !wanted || buffer_append(&t->offer, saved.ptr, saved.len))
         transfer_decide(t, VERDICT_RETRY, "");
-    else if (has_state && receiver_choose(t->socket_count)) /* a trial in vain would pass for progress */
+    else if (has_state &&
+             receiver_choose(t->socket_count)) /* a trial in vain would pass for progress */
         transfer_try(t);
     else
         transfer_place(t);
@@ -239,7 +240,7 @@ bool transfer_needs_trial(const generation *target) {
     if (target != generation_current) return false;
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
-            if (c->state == CHILD_RETIRING) return true;
+            if (c->role == LAUNCH_IO && c->state == CHILD_RETIRING) return true;
         }
     }
     return transfer_involves(NULL);

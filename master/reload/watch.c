@@ -4,6 +4,7 @@
 
 #include "master/master.h"
 #include "master/reload/reload.h"
+#include "shared/config/setting.h"
 #include "shared/log/log.h"
 
 #include <errno.h>
@@ -92,4 +93,9 @@ void watch_follow(const config *c) {
     }
     if (c->file) watch_path(c->file);
     for (size_t i = 0; i < c->module_count; i++) watch_path(c->modules[i].path);
+    for (size_t i = 0; i < c->listener_count; i++)
+        for (const tls_list *each = tls_lists; each->name; each++) {
+            const text_list *named = tls_list_of(&c->listeners[i].tls, each);
+            for (size_t j = 0; each->paths && j < named->count; j++) watch_path(named->item[j]);
+        }
 }

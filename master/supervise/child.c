@@ -1,6 +1,7 @@
 /* One worker, as the master sees it: started, heard, told to finish, and buried. */
 #include "master/supervise/child.h"
 
+#include "master/accept/dispatch.h"
 #include "master/broker/broker.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
@@ -44,8 +45,12 @@ uint64_t child_load(const child *c) {
     return (uint64_t)child_unread(c) + c->incoming + c->seat->connections;
 }
 
+bool child_has_connections(const child *c) {
+    return c->role == LAUNCH_IO || c->role == LAUNCH_TLS;
+}
+
 uint32_t child_room(const child *c) {
-    if (c->role != LAUNCH_IO || c->state != CHILD_READY || c->stalled) return 0;
+    if (!child_has_connections(c) || c->state != CHILD_READY || c->stalled) return 0;
     uint64_t load = child_load(c), capacity = c->seat->capacity;
     return capacity > load ? (uint32_t)(capacity - load) : 0;
 }
@@ -113,6 +118,10 @@ static void child_said(message *m, void *arg) {
         child_foretell(c, must_format("could not start: %.*s", (int)reason.len, reason.ptr));
         break;
     }
+    case MESSAGE_PLAINTEXT:
+        c->has_plaintext = true;
+        dispatch_pump();
+        return;
     case MESSAGE_OFFER:
         transfer_offered(c, m);
         return;
@@ -137,7 +146,7 @@ static void seat_vacate(child *c) {
     for (uint32_t i = 0; i < g->segment.seat_count && c->role == LAUNCH_TASK; i++)
         lost += task_ring_sweep(segment_ring(&g->segment, i), c->index);
     master_count(tasks_lost, lost);
-    master_count(connections_lost, c->role == LAUNCH_IO ? c->seat->connections : 0);
+    master_count(connections_lost, child_has_connections(c) ? c->seat->connections : 0);
 
     transfer_orphan(c);
     broker_child_gone(c);
@@ -231,7 +240,7 @@ void child_start(child *c) {
     c->state = CHILD_STARTING;
     c->started_at = clock_ms();
     c->deadline = c->started_at + g->config->start_timeout;
-    if (c->role == LAUNCH_IO && c->inbox[0] < 0 &&
+    if (child_has_connections(c) && c->inbox[0] < 0 &&
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, c->inbox))
         problem_errno(&p, "cannot make its inbox");
 
@@ -240,8 +249,10 @@ void child_start(child *c) {
                      .seat = c->index,
                      .bells = g->bells,
                      .segment = g->segment_fd,
+                     .commons = -1,
+                     .master_bell = -1,
                      .inbox = c->inbox[1]};
-    broker_enrol(c, &orders);
+    if (c->role != LAUNCH_TLS) broker_enrol(c, &orders);
     pid_t pid = p.text[0] ? -1 : spawn_worker(g->snapshot, orders, &c->control, child_said, c, &p);
     if (pid > 0) {
         c->pid = pid;

@@ -27,6 +27,9 @@ const char *child_name(const child *c);
 /* " in HANDLER", or "" if it runs no module code. Valid until the next call. */
 const char *child_whereabouts(const child *c);
 
+/* Whether it is of a kind that is given connections. */
+bool child_has_connections(const child *c);
+
 /* Connections that wait in its inbox. */
 uint32_t child_unread(const child *c);
 

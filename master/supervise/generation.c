@@ -9,28 +9,40 @@
 list generations = LIST_INIT(generations);
 generation *generation_current;
 
-generation *generation_attach(snapshot *s, uint32_t number, int segment_fd, problem *p) {
+static segment generation_plan(generation_kind kind, const config *c) {
+    return kind == GENERATION_TLS ? segment_plan_tls(c) : segment_plan(c);
+}
+
+static launch_role seat_role(generation *g, uint32_t index) {
+    if (g->kind == GENERATION_TLS) return LAUNCH_TLS;
+    if (index < g->segment.task_seats) return LAUNCH_TASK;
+    return &g->children[index] == generation_trial(g) ? LAUNCH_TRIAL : LAUNCH_IO;
+}
+
+generation *generation_attach(generation_kind kind, snapshot *s, uint32_t number, int segment_fd,
+                              problem *p) {
     segment shared;
-    if (segment_fd < 0 || segment_map(&shared, s->config, segment_fd)) {
+    if (segment_fd < 0 || segment_map(&shared, generation_plan(kind, s->config), segment_fd)) {
         problem_errno(p, "cannot make the workers' shared memory");
         fd_close(&segment_fd);
         return NULL;
     }
     generation *g = must_alloc(sizeof *g + shared.seat_count * sizeof(child));
-    *g = (generation){.number = number,
+    *g = (generation){.kind = kind,
+                      .number = number,
                       .snapshot = snapshot_hold(s),
                       .config = s->config,
                       .segment = shared,
                       .segment_fd = segment_fd,
                       .wanted = true};
-    g->listeners = must_alloc(s->config->listener_count * sizeof(listener *));
+    if (kind == GENERATION_CODE)
+        g->listeners = must_alloc(s->config->listener_count * sizeof(listener *));
     for (uint32_t i = 0; i < shared.seat_count; i++)
         g->children[i] = (child){.generation = g,
                                  .seat = segment_seat(&shared, i),
                                  .index = i,
-                                 .role = i < shared.task_seats ? LAUNCH_TASK : LAUNCH_IO,
+                                 .role = seat_role(g, i),
                                  .inbox = {-1, -1}};
-    generation_trial(g)->role = LAUNCH_TRIAL;
     list_append(&generations, &g->link);
     return g;
 }
@@ -40,11 +52,12 @@ static int generation_equip(generation *g, problem *p) {
     for (; g->bells.count < g->segment.seat_count; g->bells.count++)
         if ((g->bells.fd[g->bells.count] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
             return problem_errno(p, "cannot make an eventfd for each worker");
-    return listener_acquire_all(g->config, g->listeners, p);
+    return g->listeners ? listener_acquire_all(g->config, g->listeners, p) : 0;
 }
 
-generation *generation_new(snapshot *s, uint32_t number, problem *p) {
-    generation *g = generation_attach(s, number, segment_create(s->config), p);
+generation *generation_new(generation_kind kind, snapshot *s, uint32_t number, problem *p) {
+    int segment_fd = segment_create(generation_plan(kind, s->config));
+    generation *g = generation_attach(kind, s, number, segment_fd, p);
     if (!g || !generation_equip(g, p)) return g;
     generation_free(g);
     return NULL;
@@ -59,7 +72,11 @@ void generation_free(generation *g) {
         free(c->last_crash);
         free(c->fate);
     }
-    for (size_t i = 0; i < g->config->listener_count; i++) listener_release(g->listeners[i]);
+    for (size_t i = 0; g->listeners && i < g->config->listener_count; i++)
+        listener_release(g->listeners[i]);
+    LIST_EACH(generation, other, &generations, link) {
+        if (other->tls == g) other->tls = NULL;
+    }
     if (generation_current == g) generation_current = NULL;
     list_remove(&g->link);
     free(g->listeners);

@@ -11,6 +11,9 @@
 
 typedef struct generation generation;
 
+/* See master/tls/pool.h for the second kind. */
+typedef enum generation_kind { GENERATION_CODE, GENERATION_TLS } generation_kind;
+
 typedef enum child_state {
     CHILD_ABSENT,
     CHILD_BACKOFF, /* it has crashed, and starts again at its deadline */
@@ -36,7 +39,7 @@ typedef struct child {
     child_state state;
     pid_t pid; /* 0 unless it is running, or waits to be reaped */
     channel *control;
-    int inbox[2];        /* the master's end and the worker's; -1 unless it is an I/O seat in use */
+    int inbox[2];        /* the master's end and the worker's; -1 unless it has had connections */
     uint64_t dispatched; /* connections put in the inbox, less those taken back */
     uint64_t started_at, deadline;
     uint32_t restarts, crashes_in_a_row;
@@ -48,6 +51,7 @@ typedef struct child {
     bool stalled; /* it gets no connections for now */
     bool silent;  /* it has not answered about a batch of moving connections */
     bool awaited; /* a reload waits for its report */
+    bool has_plaintext; /* a TLS worker has sent connections back that the master has not read */
     uint64_t questions; /* how many times it has been asked to compare */
     uint32_t incoming;  /* connections that are being moved to it */
     child_watch watch;
@@ -56,17 +60,21 @@ typedef struct child {
 
 struct generation {
     list link;
+    generation_kind kind;
     uint32_t number;
     snapshot *snapshot;
     const config *config;
     segment segment;
     int segment_fd;
     fd_list bells;
-    listener **listeners; /* in the configuration's order */
+    listener **listeners; /* in the configuration's order; NULL in a pool of TLS workers */
+    generation *tls;      /* the pool that serves its TLS listeners, or NULL */
+    uint32_t rotation;    /* the seat that was last given a connection */
     buffer introduction;  /* its first worker's MESSAGE_READY */
     uint64_t ends_at;     /* set when its last I/O worker has gone */
     bool wanted;          /* it is serving, or a reload may yet make it so */
     bool force;           /* connections may move to it at the cost of state */
+    bool outdated;        /* a pool whose workers are from before an upgrade */
     child children[];
 };
 
@@ -80,10 +88,11 @@ extern generation *generation_current;
     for (child *c = (g)->children; (c) != (g)->children + (g)->segment.seat_count; (c)++)
 
 /* Makes the shared memory and gets the listeners. It starts no worker. */
-generation *generation_new(snapshot *s, uint32_t number, problem *p);
+generation *generation_new(generation_kind kind, snapshot *s, uint32_t number, problem *p);
 
 /* The part of that which an upgrade repeats. It takes over the descriptor. */
-generation *generation_attach(snapshot *s, uint32_t number, int segment_fd, problem *p);
+generation *generation_attach(generation_kind kind, snapshot *s, uint32_t number, int segment_fd,
+                              problem *p);
 
 void generation_free(generation *g);
 

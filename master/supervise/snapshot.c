@@ -3,7 +3,7 @@
 
 #include "master/config/load.h"
 #include "master/supervise/runpath.h"
-#include "shared/base/buffer.h"
+#include "master/tls/credentials.h"
 #include "shared/memory/memfd.h"
 
 #include <errno.h>
@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int file_read(const char *path, buffer *content) {
+int snapshot_read_file(const char *path, buffer *content) {
     struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) return -1;
@@ -37,7 +37,7 @@ static int file_read(const char *path, buffer *content) {
 static int snapshot_add_module(snapshot *s, const module_config *m, problem *p) {
     buffer content = {0};
     int fd = -1;
-    if (file_read(m->path, &content))
+    if (snapshot_read_file(m->path, &content))
         problem_errno(p, "%s: cannot read the module %s", m->origin, m->path);
     else if (runpath_collect(buffer_bytes(&content), m->path, &s->library_path))
         problem_set(p, "%s: %s is not a whole shared object for this machine", m->origin, m->path);
@@ -53,15 +53,15 @@ snapshot *snapshot_take(char *const *flags, problem *p) {
     config *c = config_load(flags, p);
     if (!c) return NULL;
     snapshot *s = must_alloc(sizeof *s);
-    *s = (snapshot){1,
-                    c,
-                    open("/proc/self/exe", O_PATH | O_CLOEXEC),
-                    {must_alloc(c->module_count * sizeof(int)), 0},
-                    must_copy("", 0)};
+    *s = (snapshot){.references = 1,
+                    .config = c,
+                    .executable = open("/proc/self/exe", O_PATH | O_CLOEXEC),
+                    .modules.fd = must_alloc(c->module_count * sizeof(int)),
+                    .library_path = must_copy("", 0)};
     int failure = s->executable < 0 ? problem_errno(p, "cannot open /proc/self/exe") : 0;
     for (size_t i = 0; i < c->module_count && !failure; i++)
         failure = snapshot_add_module(s, &c->modules[i], p);
-    if (!failure) return s;
+    if (!failure && !credentials_gather(c, &s->credentials, p)) return s;
     snapshot_release(s);
     return NULL;
 }
@@ -77,5 +77,6 @@ void snapshot_release(snapshot *s) {
     fd_close(&s->executable);
     fd_list_close(&s->modules);
     free(s->library_path);
+    buffer_free(&s->credentials);
     free(s);
 }

@@ -2,6 +2,7 @@
  * one moment. Nothing that happens on disk afterwards changes it. */
 #pragma once
 
+#include "shared/base/buffer.h"
 #include "shared/config/config.h"
 #include "shared/ipc/descriptor.h"
 
@@ -11,10 +12,14 @@ typedef struct snapshot {
     int executable;
     fd_list modules;    /* sealed memfds */
     char *library_path; /* the folders that the modules name relative to their own, with colons */
+    buffer credentials; /* certificates and keys, which only TLS workers are sent */
 } snapshot;
 
 /* Loads the configuration and copies the modules. NULL and the problem on failure. */
 snapshot *snapshot_take(char *const *flags, problem *p);
+
+/* Appends a whole regular file. Returns 0, or -1 and errno. */
+int snapshot_read_file(const char *path, buffer *content);
 
 snapshot *snapshot_hold(snapshot *s);
 void snapshot_release(snapshot *s); /* NULL is harmless */

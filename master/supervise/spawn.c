@@ -26,7 +26,7 @@ static _Noreturn void become_worker(const snapshot *s, const launch *orders, int
     launch_set_inherited(orders, true);
     fd_set_inherited(socket, true);
     setenv(LAUNCH_SOCKET_VARIABLE, must_format("%d", socket), true);
-    if (*s->library_path) {
+    if (*s->library_path && orders->modules.count) {
         const char *outer = getenv("LD_LIBRARY_PATH");
         if (!outer) outer = "";
         setenv(LAUNCH_PATH_VARIABLE, outer, true);
@@ -45,7 +45,7 @@ pid_t spawn_worker(const snapshot *s, launch orders, channel **control, channel_
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair))
         return problem_errno(p, "cannot start a worker");
     orders.config = s->config;
-    orders.modules = s->modules;
+    if (orders.role != LAUNCH_TLS) orders.modules = s->modules;
     ferry_out hello = {0};
     launch_pack(&orders, &hello);
     *control = channel_new(master.loop, pair[0], receiver, arg);

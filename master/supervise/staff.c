@@ -5,6 +5,7 @@
 #include "master/accept/dispatch.h"
 #include "master/master.h"
 #include "master/reload/transfer.h"
+#include "master/tls/pool.h"
 #include "shared/base/clock.h"
 #include "shared/log/log.h"
 
@@ -12,7 +13,7 @@
 
 static uint64_t stop_deadline; /* 0 unless the server is stopping */
 
-static uint64_t finish_deadline(const generation *g) {
+uint64_t staff_finish_deadline(const generation *g) {
     return stop_deadline ? stop_deadline : clock_ms() + g->config->stop_timeout;
 }
 
@@ -28,7 +29,8 @@ bool staff_is_ready(const generation *g, bool ever) {
         ready += c->role != LAUNCH_TRIAL && child_is_staff(c) &&
                  (ever ? c->proven : c->state == CHILD_READY);
     }
-    return ready >= g->config->workers + g->config->task_workers;
+    return ready >= g->config->workers + g->config->task_workers &&
+           (!g->tls || pool_is_ready(g->tls));
 }
 
 static void staff_hire_io(generation *g) {
@@ -52,7 +54,7 @@ static void retiring_advance(child *c) {
     if (left)
         log_warn("%s: drain_timeout is over; closing its %" PRIu64 " connections", child_name(c),
                  left);
-    child_finish(c, finish_deadline(g));
+    child_finish(c, staff_finish_deadline(g));
 }
 
 /* Returns whether the generation still has, or may yet have, an I/O worker. */
@@ -68,7 +70,7 @@ static bool staff_advance_io(generation *g) {
         if (c->state == CHILD_RETIRING) retiring_advance(c);
         bool spare = c->role == LAUNCH_TRIAL ? !transfer_needs_trial(g) : !g->wanted;
         if (spare && c->state >= CHILD_BACKOFF && c->state <= CHILD_READY)
-            child_finish(c, finish_deadline(g));
+            child_finish(c, staff_finish_deadline(g));
         alive |= c->pid != 0;
     }
     return alive;
@@ -82,7 +84,7 @@ static bool generation_has_tasks(const generation *g) {
 
 /* Returns whether the generation still has, or needs, a task worker. */
 static bool staff_advance_tasks(generation *g, bool io_alive) {
-    if (!io_alive && !g->ends_at) g->ends_at = finish_deadline(g);
+    if (!io_alive && !g->ends_at) g->ends_at = staff_finish_deadline(g);
     bool alive = false, queued = !io_alive && generation_has_tasks(g);
     bool needed = io_alive || (queued && clock_ms() < g->ends_at);
     CHILD_EACH(c, g) {
@@ -99,11 +101,16 @@ static bool staff_advance_tasks(generation *g, bool io_alive) {
     return alive;
 }
 
+/* Returns whether the generation is still needed. */
+static bool staff_advance_code(generation *g) {
+    bool io_alive = staff_advance_io(g);
+    return staff_advance_tasks(g, io_alive) || io_alive;
+}
+
 void staff_advance(void) {
     LIST_EACH(generation, g, &generations, link) {
-        bool io_alive = staff_advance_io(g);
-        if (staff_advance_tasks(g, io_alive) || io_alive || dispatch_has_stranded(g)) continue;
-        generation_free(g);
+        bool needed = g->kind == GENERATION_TLS ? pool_advance(g) : staff_advance_code(g);
+        if (!needed && !dispatch_has_stranded(g)) generation_free(g);
     }
 }
 
@@ -128,7 +135,7 @@ void staff_stop_all(void) {
         g->wanted = false;
         if (g->ends_at > stop_deadline) g->ends_at = stop_deadline;
         CHILD_EACH(c, g) {
-            if (c->role != LAUNCH_TASK) child_finish(c, stop_deadline);
+            if (c->role == LAUNCH_IO || c->role == LAUNCH_TRIAL) child_finish(c, stop_deadline);
         }
     }
 }

@@ -42,7 +42,23 @@ listener_config *config_add_listener(config *c) {
     return &c->listeners[c->listener_count++];
 }
 
+void text_list_add(text_list *list, char *text) {
+    list->item = array_extend(list->item, list->count, sizeof *list->item);
+    list->item[list->count++] = text;
+}
+
+bool config_has_tls(const config *c) {
+    for (size_t i = 0; i < c->listener_count; i++)
+        if (c->listeners[i].tls.enabled) return true;
+    return false;
+}
+
 void listener_config_fini(listener_config *l) {
+    for (const tls_list *each = tls_lists; each->name; each++) {
+        text_list *list = tls_list_of(&l->tls, each);
+        while (list->count) free(list->item[--list->count]);
+        free(list->item);
+    }
     free(l->url);
     free(l->pipeline);
     free(l->origin);

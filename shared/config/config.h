@@ -17,9 +17,30 @@ typedef struct limits {
     uint64_t close_timeout; /* how long a closing connection may go without progress */
     uint64_t peer_timeout;  /* how long a dead TCP peer goes unnoticed */
     uint64_t backlog;
+    uint64_t handshake_timeout;
+    uint64_t tls_min_version;    /* a tls_version */
+    uint64_t client_certificate; /* a client_certificate_policy */
     uint64_t max_head, head_timeout, access_log;
     uint64_t max_fragments, ping_interval;
 } limits;
+
+typedef enum tls_version { TLS_VERSION_1_2, TLS_VERSION_1_3 } tls_version;
+typedef enum client_certificate_policy {
+    CLIENT_CERTIFICATE_REQUIRED,
+    CLIENT_CERTIFICATE_OPTIONAL
+} client_certificate_policy;
+
+typedef struct text_list {
+    char **item;
+    size_t count;
+} text_list;
+
+/* The files are named here, and only a snapshot has their content. */
+typedef struct tls_config {
+    bool enabled;
+    text_list certificates, keys; /* in pairs */
+    text_list client_ca, alpn;
+} tls_config;
 
 typedef struct listener_config {
     char *url;
@@ -28,6 +49,7 @@ typedef struct listener_config {
     struct sockaddr_storage address;
     socklen_t address_length;
     limits limits;
+    tls_config tls;
 } listener_config;
 
 /* One scalar under a module's `settings`. Nested keys and list indexes are joined with dots. */
@@ -53,7 +75,8 @@ typedef struct config {
     listener_config *listeners;
     size_t listener_count;
     char *control;
-    uint64_t workers, task_workers;
+    char *certificate, *key; /* for TLS listeners that name none */
+    uint64_t workers, task_workers, tls_workers;
     uint64_t dispatch;  /* a dispatch_policy */
     uint64_t log_level; /* a ferry_level */
     uint64_t watch;
@@ -83,6 +106,11 @@ void config_free(config *c); /* NULL is harmless */
 module_config *config_add_module(config *c);
 module_setting *config_add_module_setting(module_config *m);
 listener_config *config_add_listener(config *c);
+
+/* Takes over the text. */
+void text_list_add(text_list *list, char *text);
+
+bool config_has_tls(const config *c);
 
 /* For a listener that is in no configuration. */
 void listener_config_fini(listener_config *l);

@@ -33,8 +33,14 @@ static void pack_module(const module_config *m, ferry_out *out) {
     }
 }
 
+static void pack_texts(const text_list *list, ferry_out *out) {
+    ferry_put_array(out, (uint32_t)list->count);
+    for (size_t i = 0; i < list->count; i++) writer_put_string(out, list->item[i]);
+}
+
 static void pack_listener(const listener_config *l, ferry_out *out) {
-    uint32_t pairs = 4;
+    uint32_t pairs = 5;
+    for (const tls_list *each = tls_lists; each->name; each++) pairs++;
     for (size_t i = 0; i < setting_count; i++) pairs += settings[i].per_listener;
     ferry_put_map(out, pairs);
     put_text(out, "url", l->url);
@@ -42,6 +48,9 @@ static void pack_listener(const listener_config *l, ferry_out *out) {
     put_text(out, "origin", l->origin);
     ferry_put_bin(put_key(out, "address"),
                   (ferry_str){(const char *)&l->address, l->address_length});
+    ferry_put_bool(put_key(out, "tls"), l->tls.enabled);
+    for (const tls_list *each = tls_lists; each->name; each++)
+        pack_texts(tls_list_of(&l->tls, each), put_key(out, each->name));
     for (const setting *s = settings; s < settings + setting_count; s++)
         if (s->per_listener) ferry_put_uint(put_key(out, s->name), *setting_limit(s, &l->limits));
 }
@@ -130,8 +139,14 @@ static void unpack_listener(ferry_in *in, listener_config *l, problem *p) {
     for (uint32_t pairs = ferry_get_map(in); pairs; pairs--) {
         ferry_str key = ferry_get_str(in);
         const setting *s = setting_find(key);
+        const tls_list *texts = tls_list_find(key);
         if (s && s->per_listener)
             get_number(in, s, setting_limit(s, &l->limits), p);
+        else if (texts)
+            for (uint32_t left = ferry_get_array(in); left && !in->error; left--)
+                text_list_add(tls_list_of(&l->tls, texts), reader_copy_string(in));
+        else if (is(key, "tls"))
+            l->tls.enabled = ferry_get_bool(in);
         else if (is(key, "url"))
             get_text(in, &l->url);
         else if (is(key, "pipeline"))

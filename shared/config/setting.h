@@ -51,6 +51,22 @@ static inline uint64_t *setting_limit(const setting *s, const limits *l) {
     return (uint64_t *)((char *)l + (s->offset - offsetof(config, limits)));
 }
 
+/* A listener's settings that hold any number of texts. The last has no name. */
+typedef struct tls_list {
+    const char *name;
+    size_t offset; /* in a tls_config */
+    bool paths;
+} tls_list;
+
+extern const tls_list tls_lists[];
+
+/* NULL if nothing has that name. */
+const tls_list *tls_list_find(ferry_str name);
+
+static inline text_list *tls_list_of(const tls_config *t, const tls_list *which) {
+    return (text_list *)((char *)t + which->offset);
+}
+
 /* Reads a value of any type but a path. The problem does not name the setting. */
 int setting_parse(const setting *s, const char *text, uint64_t *value, problem *p);
 

@@ -21,10 +21,16 @@ const setting settings[] = {
      .description = "I/O workers, each with one event loop"},
     {SERVER(task_workers, SETTING_COUNT), WITHIN(0, 256), .initial = "1", .flag = "--task-workers",
      .automatic = "one for each CPU, at least 2", .description = "Workers for code that may block"},
+    {SERVER(tls_workers, SETTING_COUNT), WITHIN(1, 256), .initial = "1", .flag = "--tls-workers",
+     .automatic = "one for each CPU", .description = "Workers that end TLS, if a listener has it"},
+    {SERVER(certificate, SETTING_PATH), .flag = "--certificate",
+     .description = "The PEM certificate chain of TLS listeners that name none"},
+    {SERVER(key, SETTING_PATH), .flag = "--key",
+     .description = "Its private key, unless that is in the same file"},
     {SERVER(control, SETTING_PATH), .flag = "--control", .needs_restart = true,
      .automatic = "private to the user", .description = "The socket that takes commands"},
     {SERVER(watch, SETTING_BOOL), .initial = "false", .flag = "--watch", .needs_restart = true,
-     .description = "Reload when a module or the configuration file changes"},
+     .description = "Reload when a module, a certificate or the configuration file changes"},
     {SERVER(log_level, SETTING_ENUM), ONE_OF("debug", "info", "warn", "error"), .initial = "info",
      .flag = "--log-level", .description = "The least important lines to log"},
     {SERVER(dispatch, SETTING_ENUM), ONE_OF("least-connections", "round-robin"),
@@ -51,6 +57,13 @@ const setting settings[] = {
      .description = "How long a dead TCP peer goes unnoticed"},
     {LISTENER(backlog, SETTING_COUNT), WITHIN(1, MIB), .initial = "4096",
      .description = "Connections that wait to be accepted, up to net.core.somaxconn"},
+    {LISTENER(handshake_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "10s",
+     .description = "How long a TLS handshake may take"},
+    {LISTENER(tls_min_version, SETTING_ENUM), ONE_OF("1.2", "1.3"), .initial = "1.2",
+     .description = "The oldest version of TLS that a client may use"},
+    {LISTENER(client_certificate, SETTING_ENUM), ONE_OF("required", "optional"),
+     .initial = "required",
+     .description = "Whether a client needs a certificate, on a listener with a `client_ca`"},
 
     {LISTENER(max_head, SETTING_SIZE), WITHIN(256, 96 * KIB), .initial = "64KiB",
      .section = "HTTP and WebSocket", .description = "The largest request line and headers"},
@@ -106,5 +119,17 @@ _Static_assert(COUNT_OF(settings) <= SETTINGS_MOST, "SETTINGS_MOST is too small"
 const setting *setting_find(ferry_str name) {
     for (size_t i = 0; i < setting_count; i++)
         if (text_equal(name, text_from(settings[i].name))) return &settings[i];
+    return NULL;
+}
+
+const tls_list tls_lists[] = {{"certificate", offsetof(tls_config, certificates), true},
+                              {"key", offsetof(tls_config, keys), true},
+                              {"client_ca", offsetof(tls_config, client_ca), true},
+                              {"alpn", offsetof(tls_config, alpn), false},
+                              {0}};
+
+const tls_list *tls_list_find(ferry_str name) {
+    for (const tls_list *each = tls_lists; each->name; each++)
+        if (text_equal(name, text_from(each->name))) return each;
     return NULL;
 }

@@ -374,6 +374,11 @@ const char *ferry_peer_address(const ferry_ctx *ctx);
 /* The peer's port; 0 on a Unix socket. */
 uint16_t ferry_peer_port(const ferry_ctx *ctx);
 
+/* A detail of the connection's TLS session: "version", "cipher", "resumed", "server_name", "alpn",
+ * "client_subject", "client_issuer" or "client_fingerprint". NULL without TLS, or if the session
+ * has no such detail. The text is valid for as long as `ctx`. */
+const char *ferry_tls_info(const ferry_ctx *ctx, const char *name);
+
 /* Takes no more input, and closes once everything written in this turn or before is delivered. */
 void ferry_close(ferry_ctx *ctx);
 

@@ -2,6 +2,7 @@
  * of these, with the sockets in the same order. It stands alone, so the master can take it back. */
 #pragma once
 
+#include <arpa/inet.h>
 #include <stdint.h>
 
 enum { ARRIVAL_BATCH = 32 };
@@ -11,7 +12,15 @@ typedef struct peer {
     uint16_t port, family;
 } peer;
 
+/* Valid until the next call. */
+static inline const char *peer_address(const peer *p) {
+    static char text[INET6_ADDRSTRLEN];
+    if (p->family == AF_UNIX) return "unix";
+    return inet_ntop(p->family, p->address, text, sizeof text) ? text : "";
+}
+
 typedef struct arrival {
-    uint32_t listener; /* its index in the worker's configuration */
+    uint32_t listener;    /* its index in an I/O worker's configuration; for a TLS worker, its id */
+    uint32_t tls_details; /* 0 unless the socket is a TLS worker's plaintext, which they lead */
     peer peer;
 } arrival;

@@ -2,7 +2,7 @@
 #include "shared/ipc/launch.h"
 
 const char *launch_role_name(launch_role role) {
-    static const char *const names[] = {"io", "task", "trial", "check"};
+    static const char *const names[] = {"io", "task", "trial", "check", "tls"};
     return names[role];
 }
 

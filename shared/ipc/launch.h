@@ -18,6 +18,7 @@ typedef enum launch_role {
     LAUNCH_TASK,
     LAUNCH_TRIAL, /* an I/O worker with no connections, where a crashing `restore` harms nobody */
     LAUNCH_CHECK, /* registers the modules, and exits */
+    LAUNCH_TLS,   /* loads no module */
 } launch_role;
 
 /* Exit statuses of a worker. */
@@ -28,10 +29,11 @@ typedef struct launch {
     uint32_t generation, seat;
     uint32_t id; /* names it on the bus */
     config *config;
-    fd_list modules;                   /* the snapshots, in the configuration's order */
-    fd_list bells;                     /* an eventfd for each seat */
-    int segment, commons, master_bell; /* -1 for LAUNCH_CHECK */
-    int inbox;                         /* -1 unless LAUNCH_IO */
+    fd_list modules;          /* the snapshots, in the configuration's order */
+    fd_list bells;            /* an eventfd for each seat */
+    int segment;              /* -1 for LAUNCH_CHECK */
+    int commons, master_bell; /* -1 for LAUNCH_CHECK and LAUNCH_TLS */
+    int inbox;                /* -1 unless LAUNCH_IO or LAUNCH_TLS */
 } launch;
 
 const char *launch_role_name(launch_role role);

@@ -39,7 +39,10 @@
     X(http_client_errors, "HTTP responses with a 4xx status")                                      \
     X(http_server_errors, "HTTP responses with a 5xx status")                                      \
     X(http_timeouts, "HTTP requests that did not arrive in time")                                  \
-    X(closed_ping, "WebSockets closed for not answering a ping")
+    X(closed_ping, "WebSockets closed for not answering a ping")                                   \
+    X(tls_handshakes, "TLS handshakes that succeeded")                                             \
+    X(tls_resumptions, "TLS handshakes that resumed a session")                                    \
+    X(tls_handshakes_failed, "TLS handshakes that failed or passed handshake_timeout")
 
 #define COUNTER_ENUM(name, help) COUNTER_##name,
 typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;

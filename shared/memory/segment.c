@@ -31,7 +31,7 @@ size_t segment_largest_payload(const config *c) {
     return largest + scan_allowance(largest) + PAYLOAD_ALLOWANCE;
 }
 
-static segment segment_plan(const config *c) {
+segment segment_plan(const config *c) {
     size_t largest = largest_message(c);
     segment s = {
         .task_seats = (uint32_t)c->task_workers,
@@ -55,12 +55,16 @@ outbox segment_outbox(const segment *s, uint32_t index) {
                      s->outbox_size - OUTBOX_BYTES}};
 }
 
-int segment_create(const config *c) {
-    return memfd_zeroed("ferry-generation", segment_plan(c).size);
+segment segment_plan_tls(const config *c) {
+    return (segment){.seat_count = (uint32_t)c->tls_workers, .size = c->tls_workers * sizeof(seat)};
 }
 
-int segment_map(segment *s, const config *c, int fd) {
-    *s = segment_plan(c);
+int segment_create(segment plan) {
+    return memfd_zeroed("ferry-generation", plan.size);
+}
+
+int segment_map(segment *s, segment plan, int fd) {
+    *s = plan;
     s->memory = memfd_map(fd, s->size);
     return s->memory ? 0 : -1;
 }

@@ -55,11 +55,15 @@ enum { SEGMENT_SPARE_SEATS = 2 };
 /* The most that a task or a message on the bus may carry. */
 size_t segment_largest_payload(const config *c);
 
-/* Returns a memfd of the right size for that configuration, or -1 and errno. */
-int segment_create(const config *c);
+/* Layouts with no memory yet. That of TLS workers has nothing but their seats. */
+segment segment_plan(const config *c);
+segment segment_plan_tls(const config *c);
+
+/* Returns a memfd of the right size, or -1 and errno. */
+int segment_create(segment plan);
 
 /* Returns 0, or -1 and errno. */
-int segment_map(segment *s, const config *c, int fd);
+int segment_map(segment *s, segment plan, int fd);
 void segment_unmap(segment *s);
 
 static inline seat *segment_seat(const segment *s, uint32_t index) {

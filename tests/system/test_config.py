@@ -111,8 +111,7 @@ def test_a_mistake_is_reported_with_its_line(folder, mistake):
     ("rpc+unx:///run/a.sock", 'did you mean "+unix"?'),
     ("rpc+unix://", "names no file"),
     ("rpc+unix:///" + "x" * 107, "can have 107 bytes"),
-    ("rpc+tls://127.0.0.1:1", "no TLS"),
-    ("https://127.0.0.1:1", "no TLS"),
+    ("rpc+tsl://127.0.0.1:1", 'did you mean "+tls"'),
 ])
 def test_a_bad_url_is_explained(folder, url, message):
     output = refusal(folder, f"listen:\n- '{url}'")

@@ -1,8 +1,8 @@
 /* What a module may ask of its connection. */
+#include "shared/tls/plaintext.h"
 #include "worker/connection/deadline.h"
 #include "worker/pipeline/pipeline.h"
 
-#include <arpa/inet.h>
 #include <sys/param.h>
 
 bool ferry_is_open(const ferry_ctx *ctx) {
@@ -32,15 +32,16 @@ size_t ferry_max_message(const ferry_ctx *ctx) {
 }
 
 const char *ferry_peer_address(const ferry_ctx *ctx) {
-    static char text[INET6_ADDRSTRLEN];
-    if (!ctx) return "";
-    const peer *p = &ctx->conn->peer;
-    if (p->family == AF_UNIX) return "unix";
-    return inet_ntop(p->family, p->address, text, sizeof text) ? text : "";
+    return ctx ? peer_address(&ctx->conn->peer) : "";
 }
 
 uint16_t ferry_peer_port(const ferry_ctx *ctx) {
     return ctx ? ctx->conn->peer.port : 0;
+}
+
+const char *ferry_tls_info(const ferry_ctx *ctx, const char *name) {
+    const char *details = ctx && name ? conn_tls_details(ctx->conn) : NULL;
+    return details ? plaintext_detail(details, name) : NULL;
 }
 
 void ferry_close(ferry_ctx *ctx) {

@@ -232,6 +232,7 @@ static void conn_settle(conn *c) {
     if (c->phase != CONN_CLOSED) return;
     pipeline_free(c);
     presence_forget(c);
+    if (c->extras) free(c->extras->tls_details);
     free(c->extras);
     c->transport->free(c);
 }

@@ -57,6 +57,7 @@ typedef struct conn_extras_block {
     list waiters;   /* futures for flush and close */
     buffer removed; /* pointers to contexts */
     struct presence *presence;
+    char *tls_details; /* see shared/tls/plaintext.h */
 } conn_extras_block;
 
 struct conn {
@@ -118,6 +119,11 @@ void conn_thaw(conn *c);
 void conn_discard(conn *c);
 
 conn_extras_block *conn_extras(conn *c);
+
+/* NULL unless its bytes come through a TLS worker. */
+static inline const char *conn_tls_details(const conn *c) {
+    return c->extras ? c->extras->tls_details : NULL;
+}
 
 /* Whether its handlers still get events. */
 static inline bool conn_is_live(const conn *c) {

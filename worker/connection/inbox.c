@@ -5,10 +5,9 @@
 #include "shared/ipc/descriptor.h"
 #include "shared/ipc/packet.h"
 #include "shared/log/log.h"
-#include "worker/connection/endpoint.h"
-#include "worker/connection/socket.h"
 #include "worker/loop/loop.h"
 #include "worker/loop/turn.h"
+#include "worker/loop/wheel.h"
 
 #include <sys/param.h>
 #include <unistd.h>
@@ -17,6 +16,7 @@ enum { BATCHES_PER_TURN = 8, SHORTAGE_RETRY_MS = 100 };
 enum { LEAST_RESERVE = 8, MOST_RESERVE = 256, MOST_COUNTED = 4096 };
 
 static int inbox = -1, descriptor_limit;
+static inbox_taker taker;
 static uint32_t capacity;
 static uv_poll_t inbox_poll;
 static timer shortage_timer;
@@ -38,7 +38,8 @@ static bool inbox_has_room(void) {
     if (room >= wanted) return true;
     log_limited(FERRY_WARN, "out of descriptors (the limit is %d); new connections wait",
                 descriptor_limit);
-    atomic_store(&self.seat->capacity, MIN(capacity, conn_socket_count() + room));
+    atomic_store(&self.seat->capacity,
+                 MIN(capacity, self.seat->connections + room / taker.descriptors));
     uv_poll_stop(&inbox_poll);
     timer_start(&shortage_timer, turn_time + SHORTAGE_RETRY_MS);
     return false;
@@ -52,15 +53,10 @@ static bool inbox_take_batch(void) {
     if (length <= 0) return false;
 
     unsigned count = (unsigned)((size_t)length / sizeof *batch);
-    for (unsigned i = 0; i < count; i++) {
-        const endpoint *e = endpoint_at(batch[i].listener);
-        conn *c =
-            e && i < fds.count ? socket_adopt(packet_take_fd(&fds, i), e, &batch[i].peer) : NULL;
-        if (c)
-            conn_open(c);
-        else
+    if (taker.prepare) taker.prepare();
+    for (unsigned i = 0; i < count; i++)
+        if (i >= fds.count || !taker.take(packet_take_fd(&fds, i), &batch[i]))
             self_count(connections_dropped);
-    }
     packet_close_fds(&fds);
     atomic_fetch_add(&self.seat->arrivals, count);
     return true;
@@ -76,7 +72,8 @@ void inbox_drain(void) {
     while (inbox >= 0 && inbox_waiting() && inbox_take_batch()) continue;
 }
 
-void inbox_start(int socket) {
+void inbox_start(int socket, inbox_taker chosen) {
+    taker = chosen;
     inbox = socket;
     descriptor_limit = getdtablesize();
     MUST(uv_poll_init(loop_uv(), &inbox_poll, inbox) == 0);
@@ -85,9 +82,8 @@ void inbox_start(int socket) {
     int room = descriptor_limit > MOST_COUNTED ? descriptor_limit - MOST_RESERVE
                                                : (int)fd_count_free(MOST_COUNTED);
     int reserve = MIN(MAX(descriptor_limit / 32, LEAST_RESERVE), MOST_RESERVE);
-    capacity = (uint32_t)MAX(room - reserve, 1);
-    if (self.config->max_connections)
-        capacity = (uint32_t)MIN(capacity, self.config->max_connections);
+    capacity = (uint32_t)MAX((room - reserve) / (int)taker.descriptors, 1);
+    if (taker.most) capacity = (uint32_t)MIN(capacity, taker.most);
     shortage_timer.fire = inbox_resume;
     inbox_resume(NULL);
 }

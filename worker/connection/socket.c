@@ -5,6 +5,8 @@
  * small epoll set of its own, which the loop watches. */
 #include "worker/connection/socket.h"
 
+#include "shared/tls/plaintext.h"
+#include "worker/connection/endpoint.h"
 #include "worker/loop/loop.h"
 
 #include <errno.h>
@@ -59,7 +61,10 @@ static void socket_read(uv_stream_t *handle, ssize_t length, const uv_buf_t *roo
                       (ferry_str){room->base == shared_buffer ? room->base : NULL, (size_t)length});
     } else if (length == UV_EOF && room->base) {
         c->reading = false;
-        conn_received_end(c);
+        if (conn_tls_details(c) && plaintext_was_cut(socket_fd(c)))
+            conn_abort(c);
+        else
+            conn_received_end(c);
     } else if (length == UV_EOF) {
         /* libuv infers this one from a hang-up and a short read. Only reading 0 proves the end. */
         c->reading = false;
@@ -116,7 +121,9 @@ static void socket_closed(uv_handle_t *handle) {
 
 static void socket_close(conn *c, bool reset) {
     /* A reset keeps the peer from taking a stream that was cut short for a whole one. */
-    if (reset)
+    if (reset && conn_tls_details(c))
+        plaintext_mark_cut(socket_fd(c));
+    else if (reset)
         setsockopt(socket_fd(c), SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
                    sizeof(struct linger));
     socket_watch_writable(c, false);
@@ -141,6 +148,22 @@ conn *socket_adopt(int fd, const endpoint *e, const peer *from) {
     }
     close(fd);
     return NULL;
+}
+
+bool socket_take(int fd, const arrival *a) {
+    const endpoint *e = endpoint_at(a->listener);
+    char *details = a->tls_details ? plaintext_take_details(fd, a->tls_details) : NULL;
+    conn *c = NULL;
+    if (e && (details || !a->tls_details))
+        c = socket_adopt(fd, e, &a->peer);
+    else
+        close(fd);
+    if (c && details)
+        conn_extras(c)->tls_details = details;
+    else
+        free(details);
+    if (c) conn_open(c);
+    return c;
 }
 
 int socket_start(problem *p) {

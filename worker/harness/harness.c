@@ -95,8 +95,8 @@ int ferry_harness_start(module_init *init, const char *const *lines) {
     config_add_module(c)->name = must_format("under-test");
     for (; lines && *lines; lines++) harness_apply(c, *lines);
 
-    int memory = segment_create(c);
-    MUST(memory >= 0 && segment_map(&self.segment, c, memory) == 0);
+    int memory = segment_create(segment_plan(c));
+    MUST(memory >= 0 && segment_map(&self.segment, segment_plan(c), memory) == 0);
     close(memory);
     self = (identity){.role = FERRY_IO_WORKER,
                       .generation = 1,

@@ -1,13 +1,15 @@
 /* A saved connection is these msgpack values in a row:
  *
  *   listener URL, pipeline, peer, phase, pauses, inbound, outbound, deaf, told_unwritable,
- *   active_at, its own idle timeout or nil, unsent output, presence on the bus, number of handlers
+ *   active_at, its own idle timeout or nil, TLS details, unsent output, presence on the bus, number
+ * of handlers
  *
  * and then for each handler:
  *
  *   name, added, opened, state version, state, undecoded input, (attachment kind, value)..., nil */
 #include "worker/move/saved.h"
 
+#include "shared/tls/plaintext.h"
 #include "worker/bus/presence.h"
 #include "worker/bus/roster.h"
 #include "worker/connection/endpoint.h"
@@ -92,6 +94,8 @@ int saved_write(ferry_out *out, const conn *c, const plan *p, problem *why) {
         ferry_put_nil(out);
     else
         ferry_put_uint(out, c->idle_timeout);
+    const char *details = conn_tls_details(c);
+    ferry_put_bin(out, (ferry_str){details, details ? plaintext_details_length(details) : 0});
     ferry_put_bin(out, buffer_bytes(&c->output));
     presence_save(c, out);
     ferry_put_uint(out, p->count);
@@ -172,6 +176,8 @@ static void read_body(ferry_in *in, conn *c, problem *why) {
         ferry_get_nil(in);
     else
         c->idle_timeout = ferry_get_u32(in);
+    ferry_str details = ferry_get_str(in);
+    if (details.len) conn_extras(c)->tls_details = must_copy(details.ptr, details.len);
     read_buffer(in, &c->output);
     presence_restore(c, in);
     ferry_ctx *last = NULL;

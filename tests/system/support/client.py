@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import msgpack
 
+from support import tls
 from support.wait import PATIENCE
 
 
@@ -30,9 +31,10 @@ def pattern(size):
 
 
 class Connection:
-    """A blocking connection. A small `window` keeps the server's output in the server."""
+    """A blocking connection. A small `window` keeps the server's output in the server.
+    `secure` are the options of a tls.Socket, for a URL with TLS."""
 
-    def __init__(self, url, window=None):
+    def __init__(self, url, window=None, **secure):
         family, where = address(url)
         self.socket = socket.socket(family)
         self.socket.settimeout(PATIENCE)
@@ -42,6 +44,8 @@ class Connection:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
             self.socket.connect(where)
+            if tls.is_tls(url):
+                self.socket = tls.Socket(self.socket, **secure)
         except OSError:
             self.socket.close()
             raise
@@ -102,8 +106,8 @@ class RpcError(Exception):
 class Rpc(Connection):
     """Keeps the replies and notifications that arrive before they are asked for."""
 
-    def __init__(self, url, window=None):
-        super().__init__(url, window)
+    def __init__(self, url, window=None, **secure):
+        super().__init__(url, window, **secure)
         self._ids = itertools.count(1)
         self._unpacker = msgpack.Unpacker(strict_map_key=False, max_buffer_size=1 << 30)
         self._notifications = collections.deque()

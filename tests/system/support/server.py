@@ -8,7 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from support import audit, process
+from support import audit, process, tls
 from support.build import FERRY, module_path
 from support.client import Connection, Rpc
 from support.wait import PATIENCE, wait_for
@@ -65,6 +65,9 @@ class Server:
         for key, expand in ("modules", self._module), ("listen", self._listener):
             if key in settings:
                 settings[key] = [expand(entry) for entry in settings[key]]
+        if any(tls.is_tls(entry["url"] if isinstance(entry, dict) else entry)
+               for entry in settings.get("listen", [])):
+            settings = {"tls_workers": 1} | tls.localhost().settings | settings
         draft = self.folder / "draft"
         draft.write_text(json.dumps(settings, indent=2, default=str) + "\n")
         draft.replace(self.config_path)

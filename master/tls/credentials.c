@@ -1,0 +1,48 @@
+/* Reads certificates and keys, and tries them here, so that no TLS worker is given bad ones. */
+#include "master/tls/credentials.h"
+
+#include "master/supervise/snapshot.h"
+#include "shared/codec/reader.h"
+#include "shared/codec/writer.h"
+#include "shared/log/log.h"
+#include "shared/tls/site.h"
+
+static int add_file(ferry_out *files, const listener_config *l, const char *what, const char *path,
+                    problem *p) {
+    buffer content = {0};
+    int failed = snapshot_read_file(path, &content) || ferry_put_bin(files, buffer_bytes(&content));
+    if (failed) problem_errno(p, "%s: cannot read the %s %s", l->origin, what, path);
+    buffer_free(&content);
+    return failed;
+}
+
+static int add_listener(ferry_out *files, const listener_config *l, problem *p) {
+    const tls_config *t = &l->tls;
+    size_t start = buffer_length(&files->bytes);
+    for (size_t i = 0; i < t->certificates.count; i++)
+        if (add_file(files, l, "certificate", t->certificates.item[i], p) ||
+            add_file(files, l, "key", t->keys.item[i], p))
+            return FERRY_EFAILED;
+    for (size_t i = 0; i < t->client_ca.count; i++)
+        if (add_file(files, l, "client_ca", t->client_ca.item[i], p)) return FERRY_EFAILED;
+
+    ferry_str all = ferry_out_bytes(files);
+    ferry_in own = reader_over((ferry_str){all.ptr + start, all.len - start});
+    site *trial = site_new(l, &own, p);
+    if (!trial) return FERRY_EFAILED;
+    /* One lapsed name must not keep the others, or a fix to the code, from being served. */
+    for (size_t i = 0; i < t->certificates.count; i++)
+        if (site_has_expired(trial, i))
+            log_warn("%s: the certificate in %s has expired", l->origin, t->certificates.item[i]);
+    site_release(trial);
+    return 0;
+}
+
+int credentials_gather(const config *c, buffer *into, problem *p) {
+    ferry_out files = {0};
+    int failed = 0;
+    for (size_t i = 0; i < c->listener_count && !failed; i++)
+        if (c->listeners[i].tls.enabled) failed = add_listener(&files, &c->listeners[i], p);
+    *into = files.bytes;
+    return failed;
+}

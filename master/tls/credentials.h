@@ -1,0 +1,9 @@
+/* The certificates and keys of a snapshot. */
+#pragma once
+
+#include "shared/base/buffer.h"
+#include "shared/config/config.h"
+
+/* Reads the files of every TLS listener into `into`, in the form that site_new takes, and fails
+ * unless they can be served. */
+int credentials_gather(const config *c, buffer *into, problem *p);

@@ -1,0 +1,28 @@
+/* Loads OpenSSL, and puts its failures into words. */
+#include "shared/tls/libssl.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#define LIBRARY "libssl.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION)
+
+libssl_functions libssl;
+
+int libssl_load(problem *p) {
+    static bool loaded;
+    if (loaded) return 0;
+    void *library = dlopen(LIBRARY, RTLD_NOW);
+#define LIBSSL_FIND(name) &&(libssl.name = dlsym(library, #name))
+    loaded = library LIBSSL_FUNCTIONS(LIBSSL_FIND);
+    return loaded ? 0 : problem_set(p, "TLS needs OpenSSL: %s", dlerror());
+}
+
+const char *libssl_reason(const SSL *ssl) {
+    long verdict = ssl ? libssl.SSL_get_verify_result(ssl) : X509_V_OK;
+    unsigned long code = libssl.ERR_peek_error();
+    libssl.ERR_clear_error();
+    if (verdict != X509_V_OK) return libssl.X509_verify_cert_error_string(verdict);
+    if (ERR_SYSTEM_ERROR(code)) return strerror(ERR_GET_REASON(code));
+    const char *text = libssl.ERR_reason_error_string(code);
+    return code && text ? text : ssl ? "the connection ended" : "OpenSSL gives no reason";
+}

@@ -1,0 +1,110 @@
+/* The server's side of a handshake, within its deadline. */
+#include "worker/tls/handshake.h"
+
+#include "shared/ipc/descriptor.h"
+#include "shared/log/log.h"
+#include "shared/tls/plaintext.h"
+#include "worker/loop/turn.h"
+#include "worker/loop/wheel.h"
+#include "worker/tls/details.h"
+#include "worker/tls/handoff.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+typedef struct handshake {
+    list link;
+    relay *relay;
+    SSL *ssl; /* the relay's */
+    site *site;
+    arrival arrival;
+    timer deadline;
+} handshake;
+
+static list handshakes = LIST_INIT(handshakes);
+
+static void handshake_free(handshake *h) {
+    timer_stop(&h->deadline);
+    list_remove(&h->link);
+    site_release(h->site);
+    free(h);
+}
+
+static void handshake_drop(handshake *h) {
+    relay_dismiss(h->relay);
+    handshake_free(h);
+}
+
+static void handshake_fail(handshake *h, const char *why) {
+    log_limited(FERRY_INFO, "the TLS handshake with %s failed: %s", peer_address(&h->arrival.peer),
+                why);
+    self_count(tls_handshakes_failed);
+    handshake_drop(h);
+}
+
+static void handshake_expire(timer *t) {
+    handshake_fail(CONTAINER_OF(t, handshake, deadline), "it took longer than handshake_timeout");
+}
+
+/* Returns why not, or NULL. */
+static const char *plaintext_open(SSL *ssl, int pair[2], uint32_t *details_length) {
+    buffer details = {0};
+    const char *why = NULL;
+    if (details_write(ssl, &details) || buffer_length(&details) > PLAINTEXT_MOST_DETAILS)
+        why = "its certificate's names cannot be passed on";
+    else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) ||
+             send(pair[0], details.data, buffer_length(&details), 0) < 0)
+        why = strerror(errno);
+    *details_length = (uint32_t)buffer_length(&details);
+    buffer_free(&details);
+    return why;
+}
+
+static void handshake_succeed(handshake *h) {
+    int pair[2] = {-1, -1};
+    const char *why = plaintext_open(h->ssl, pair, &h->arrival.tls_details);
+    if (why) {
+        fd_close(&pair[0]);
+        fd_close(&pair[1]);
+        handshake_fail(h, why);
+        return;
+    }
+    self_count(tls_handshakes);
+    if (libssl.SSL_session_reused(h->ssl)) self_count(tls_resumptions);
+    handoff_add(pair[1], &h->arrival);
+    relay_join(h->relay, pair[0], site_limits(h->site)->close_timeout);
+    handshake_free(h);
+}
+
+static void handshake_continue(void *owner) {
+    handshake *h = owner;
+    int result = libssl.SSL_do_handshake(h->ssl);
+    int error = libssl.SSL_get_error(h->ssl, result);
+    if (result == 1)
+        handshake_succeed(h);
+    else if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
+        relay_wait(h->relay, error == SSL_ERROR_WANT_READ ? UV_READABLE : UV_WRITABLE);
+    else
+        handshake_fail(h, libssl_reason(h->ssl));
+}
+
+/* OpenSSL takes its buffers only when it is first run, so a silent client costs little. */
+bool handshake_start(int socket, site *s, const arrival *a) {
+    handshake *h = must_alloc(sizeof *h);
+    h->ssl = site_accept(s);
+    if (!(h->relay = relay_new(socket, h->ssl, handshake_continue, h))) {
+        free(h);
+        return false;
+    }
+    h->site = site_hold(s);
+    h->arrival = *a;
+    h->deadline.fire = handshake_expire;
+    timer_start(&h->deadline, turn_time + site_limits(s)->handshake_timeout);
+    list_append(&handshakes, &h->link);
+    relay_wait(h->relay, UV_READABLE);
+    return true;
+}
+
+void handshake_drop_all(void) {
+    LIST_EACH(handshake, h, &handshakes, link) handshake_drop(h);
+}

@@ -1,0 +1,96 @@
+/* Keeps a TLS worker's sites up to date, and matches each new connection to one. */
+#include "worker/tls/tls.h"
+
+#include "shared/base/must.h"
+#include "shared/ipc/descriptor.h"
+#include "shared/log/log.h"
+#include "worker/connection/inbox.h"
+#include "worker/loop/turn.h"
+#include "worker/tls/handoff.h"
+#include "worker/tls/handshake.h"
+
+#include <stdlib.h>
+
+typedef struct served {
+    uint32_t listener_id;
+    site *site;
+} served;
+
+static channel *master;
+static served *sites;
+static size_t site_count;
+
+static void sites_free(served *all, size_t count) {
+    for (size_t i = 0; i < count; i++) site_release(all[i].site);
+    free(all);
+}
+
+static void sites_replace(const config *c, ferry_in *in, problem *p) {
+    ferry_in files = reader_over(ferry_get_str(in));
+    ferry_str ticket_key = ferry_get_str(in);
+    served *fresh = must_alloc(c->listener_count * sizeof *fresh);
+    size_t count = 0;
+    for (size_t i = 0; i < c->listener_count; i++) {
+        uint32_t id = ferry_get_u32(in);
+        if (!c->listeners[i].tls.enabled) continue;
+        site *s = site_new(&c->listeners[i], &files, p);
+        if (!s) {
+            sites_free(fresh, count);
+            return;
+        }
+        site_share_sessions(s, ticket_key, id);
+        fresh[count++] = (served){id, s};
+    }
+    sites_free(sites, site_count);
+    sites = fresh;
+    site_count = count;
+}
+
+void tls_certify(ferry_in *in) {
+    problem p = {""};
+    config *c = config_unpack(in, &p);
+    if (c) {
+        log_start("tls", (ferry_level)c->log_level);
+        sites_replace(c, in, &p);
+    }
+    if (p.text[0]) log_error("cannot take the new certificates: %s", p.text);
+    config_free(c);
+}
+
+/* The master sends new certificates before the connections that are to get them. */
+static void tls_catch_up(void) {
+    channel_drain(master);
+}
+
+static bool tls_take(int socket, const arrival *a) {
+    for (size_t i = 0; i < site_count && !self.finishing; i++)
+        if (sites[i].listener_id == a->listener) return handshake_start(socket, sites[i].site, a);
+    fd_close(&socket);
+    return false;
+}
+
+static bool tls_unfinished(void) {
+    return relay_count();
+}
+
+int tls_start(channel *to_master, int inbox, problem *p) {
+    static turn_source source = {.flush = handoff_flush, .unfinished = tls_unfinished};
+    if (libssl_load(p)) return FERRY_EFAILED;
+    master = to_master;
+    turn_add_source(&source);
+    handoff_start(master, inbox);
+    inbox_start(inbox, (inbox_taker){.prepare = tls_catch_up, .take = tls_take, .descriptors = 2});
+    return 0;
+}
+
+void tls_stop(void) {
+    handshake_drop_all();
+    handoff_drop_all();
+}
+
+int tls_finish(void) {
+    uint32_t cut = relay_cut_all();
+    counters_add(&self.seat->counters, COUNTER_closed_deadline, cut);
+    if (cut) log_error("out of time: abandoning %u connections", cut);
+    return cut ? FERRY_ETIMEOUT : 0;
+}

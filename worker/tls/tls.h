@@ -1,0 +1,16 @@
+/* A TLS worker: it shakes hands with the master's new connections, and relays their plaintext. */
+#pragma once
+
+#include "shared/base/problem.h"
+#include "shared/ipc/channel.h"
+
+int tls_start(channel *master, int inbox, problem *p);
+
+/* MESSAGE_CERTIFY. Handshakes that have begun end under the settings that they began with. */
+void tls_certify(ferry_in *in);
+
+/* Drops the handshakes, since nobody is left to serve them. Relays go on until they end. */
+void tls_stop(void);
+
+/* Cuts the relays that are left. Fails if any had output to deliver. */
+int tls_finish(void);

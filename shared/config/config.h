@@ -17,6 +17,7 @@ typedef struct limits {
     uint64_t close_timeout; /* how long a closing connection may go without progress */
     uint64_t peer_timeout;  /* how long a dead TCP peer goes unnoticed */
     uint64_t backlog;
+    uint64_t proxy_protocol;
     uint64_t handshake_timeout;
     uint64_t tls_min_version;    /* a tls_version */
     uint64_t client_certificate; /* a client_certificate_policy */

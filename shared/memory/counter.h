@@ -42,7 +42,8 @@
     X(closed_ping, "WebSockets closed for not answering a ping")                                   \
     X(tls_handshakes, "TLS handshakes that succeeded")                                             \
     X(tls_resumptions, "TLS handshakes that resumed a session")                                    \
-    X(tls_handshakes_failed, "TLS handshakes that failed or passed handshake_timeout")
+    X(tls_handshakes_failed, "TLS handshakes that failed or passed handshake_timeout")             \
+    X(proxy_headers_refused, "Connections closed for lack of a valid PROXY protocol header")
 
 #define COUNTER_ENUM(name, help) COUNTER_##name,
 typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;

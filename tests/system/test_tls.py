@@ -143,6 +143,14 @@ def test_plain_bytes_are_refused(secure):
     server.wait_log("handshake with 127.0.0.1 failed: http request")
 
 
+def test_a_client_that_connects_and_leaves_is_no_failure(secure):
+    server = secure()
+    check = server.rpc("rpc+tls", shake=False).socket.raw
+    check.shutdown(socket.SHUT_WR)
+    assert check.recv(1) == b""
+    assert server.counter("tls_handshakes_failed") == 0 and "handshake" not in server.log
+
+
 def test_a_handshake_may_come_byte_by_byte_while_others_are_served(secure):
     server = secure("greeter+tls", handshake_timeout="1m")
     slow = server.connect("greeter+tls", shake=False)

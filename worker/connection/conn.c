@@ -84,6 +84,17 @@ void conn_open(conn *c) {
         pipeline_open(c);
 }
 
+void conn_open_gated(conn *c, const char *gate) {
+    conn_enter(c, CONN_OPEN);
+    deadline_plan(c);
+    if (ctx_new(c, NULL, handler_find(gate))) {
+        c->head->added = true; /* so that a move keeps this shape */
+        pipeline_open(c);
+    } else {
+        conn_abort(c);
+    }
+}
+
 void conn_freeze(conn *c) {
     c->thawed_phase = c->phase;
     c->phase = CONN_FROZEN;

@@ -112,6 +112,9 @@ void conn_init(conn *c, const transport *t, const endpoint *e, const peer *from)
 /* Gives a new connection its listener's pipeline, and opens it. */
 void conn_open(conn *c);
 
+/* Opens it with that handler alone, which builds the pipeline when the time has come. */
+void conn_open_gated(conn *c, const char *gate);
+
 void conn_freeze(conn *c);
 void conn_thaw(conn *c);
 

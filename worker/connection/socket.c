@@ -8,6 +8,7 @@
 #include "shared/tls/plaintext.h"
 #include "worker/connection/endpoint.h"
 #include "worker/loop/loop.h"
+#include "worker/protocols/protocols.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -152,18 +153,22 @@ conn *socket_adopt(int fd, const endpoint *e, const peer *from) {
 
 bool socket_take(int fd, const arrival *a) {
     const endpoint *e = endpoint_at(a->listener);
-    char *details = a->tls_details ? plaintext_take_details(fd, a->tls_details) : NULL;
-    conn *c = NULL;
-    if (e && (details || !a->tls_details))
-        c = socket_adopt(fd, e, &a->peer);
-    else
+    char *details = e && a->tls_details ? plaintext_take_details(fd, a->tls_details) : NULL;
+    if (!e || (a->tls_details && !details)) {
         close(fd);
-    if (c && details)
-        conn_extras(c)->tls_details = details;
-    else
+        return false;
+    }
+    conn *c = socket_adopt(fd, e, &a->peer);
+    if (!c) {
         free(details);
-    if (c) conn_open(c);
-    return c;
+        return false;
+    }
+    if (details) conn_extras(c)->tls_details = details;
+    if (e->limits->proxy_protocol && !details) /* a TLS worker reads the header itself */
+        conn_open_gated(c, PROXY_HEADER_HANDLER);
+    else
+        conn_open(c);
+    return true;
 }
 
 int socket_start(problem *p) {

@@ -42,7 +42,7 @@ static void ctx_free(ferry_ctx *ctx) {
 }
 
 int pipeline_build(conn *c, const pipeline *p) {
-    ferry_ctx *last = NULL;
+    ferry_ctx *last = pipeline_last(c);
     for (size_t i = 0; i < p->count; i++)
         if (!(last = ctx_new(c, last, p->handlers[i]))) return FERRY_ENOMEM;
     return 0;

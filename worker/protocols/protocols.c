@@ -3,6 +3,7 @@
 
 int protocols_register(ferry_module *m) {
     framing_register(m);
+    proxy_header_register(m);
     http_register(m);
     websocket_register(m);
     return rpc_register(m);

@@ -1,6 +1,8 @@
-/* The server's side of a handshake, within its deadline. */
+/* The server's side of a handshake, and the PROXY header that may come before it, within one
+ * deadline. */
 #include "worker/tls/handshake.h"
 
+#include "shared/codec/proxy_header.h"
 #include "shared/ipc/descriptor.h"
 #include "shared/log/log.h"
 #include "shared/tls/plaintext.h"
@@ -12,10 +14,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
+enum { HEADER_READ_BYTES = 512 };
+
 typedef struct handshake {
     list link;
     relay *relay;
-    SSL *ssl; /* the relay's */
+    SSL *ssl; /* the relay's, as is the socket */
+    int socket;
+    bool awaits_header;
+    buffer header;
     site *site;
     arrival arrival;
     timer deadline;
@@ -27,10 +34,12 @@ static void handshake_free(handshake *h) {
     timer_stop(&h->deadline);
     list_remove(&h->link);
     site_release(h->site);
+    buffer_free(&h->header);
     free(h);
 }
 
 static void handshake_drop(handshake *h) {
+    libssl.ERR_clear_error();
     relay_dismiss(h->relay);
     handshake_free(h);
 }
@@ -39,6 +48,7 @@ static void handshake_fail(handshake *h, const char *why) {
     log_limited(FERRY_INFO, "the TLS handshake with %s failed: %s", peer_address(&h->arrival.peer),
                 why);
     self_count(tls_handshakes_failed);
+    if (h->awaits_header) self_count(proxy_headers_refused);
     handshake_drop(h);
 }
 
@@ -76,16 +86,44 @@ static void handshake_succeed(handshake *h) {
     handshake_free(h);
 }
 
-static void handshake_continue(void *owner) {
-    handshake *h = owner;
+/* It looks before it reads, since what follows the header is OpenSSL's. */
+static void handshake_read_header(handshake *h) {
+    char *room = buffer_reserve(&h->header, HEADER_READ_BYTES);
+    ssize_t seen = room ? recv(h->socket, room, HEADER_READ_BYTES, MSG_PEEK) : 0;
+    if (seen <= 0) {
+        if (!seen || errno != EAGAIN) handshake_drop(h);
+        return;
+    }
+    size_t before = buffer_length(&h->header);
+    buffer_commit(&h->header, (size_t)seen);
+    ptrdiff_t length = proxy_header_read(buffer_bytes(&h->header), &h->arrival.peer);
+    if (length < 0)
+        handshake_fail(h, PROXY_HEADER_REFUSAL);
+    else if (recv(h->socket, room, length ? (size_t)length - before : (size_t)seen, 0) < 0)
+        handshake_drop(h);
+    else
+        h->awaits_header = !length;
+}
+
+static void handshake_negotiate(handshake *h) {
     int result = libssl.SSL_do_handshake(h->ssl);
     int error = libssl.SSL_get_error(h->ssl, result);
     if (result == 1)
         handshake_succeed(h);
     else if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
         relay_wait(h->relay, error == SSL_ERROR_WANT_READ ? UV_READABLE : UV_WRITABLE);
-    else
+    else if (libssl.BIO_number_read(libssl.SSL_get_rbio(h->ssl)))
         handshake_fail(h, libssl_reason(h->ssl));
+    else
+        handshake_drop(h); /* a health check, which connects and leaves */
+}
+
+static void handshake_continue(void *owner) {
+    handshake *h = owner;
+    if (h->awaits_header)
+        handshake_read_header(h);
+    else
+        handshake_negotiate(h);
 }
 
 /* OpenSSL takes its buffers only when it is first run, so a silent client costs little. */
@@ -97,6 +135,8 @@ bool handshake_start(int socket, site *s, const arrival *a) {
         return false;
     }
     h->site = site_hold(s);
+    h->socket = socket;
+    h->awaits_header = site_limits(s)->proxy_protocol;
     h->arrival = *a;
     h->deadline.fire = handshake_expire;
     timer_start(&h->deadline, turn_time + site_limits(s)->handshake_timeout);

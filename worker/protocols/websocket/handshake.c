@@ -45,7 +45,8 @@ static bool origin_is_allowed(const exchange *x) {
     if (!origin.ptr || x->origin_allowed) return true;
     ferry_str scheme = field_cut(&origin, '/'), between = field_cut(&origin, '/');
     if (between.len || !origin.len || !field_equal(origin, x->head.host)) return false;
-    return field_equal(scheme, FERRY_STR("https:")) || field_equal(scheme, FERRY_STR("http:"));
+    return field_equal(scheme, FERRY_STR("https:")) ||
+           (field_equal(scheme, FERRY_STR("http:")) && !ferry_tls_info(x->ctx, "version"));
 }
 
 static refusal handshake_check(const exchange *x, ferry_str key) {

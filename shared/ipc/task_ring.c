@@ -90,8 +90,8 @@ void task_producer_init(task_producer *p, task_ring ring) {
         uint64_t state = atomic_load(&cell->state);
         if (!state && i >= used) break; /* untouched from here on */
         if (task_state_phase(state) == TASK_FREE) continue;
-        uint64_t unpublished = tail + ((i - tail) & (ring.capacity - 1));
-        if (state_is_at(state, unpublished))
+        bool unpublished = (int64_t)(state - state_make(tail, 0, TASK_FREE)) >= 0;
+        if (unpublished)
             atomic_store(&cell->state, state_with(state, TASK_FREE));
         else
             p->running[p->running_count++] = i;

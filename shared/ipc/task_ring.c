@@ -123,6 +123,7 @@ task_cell *task_producer_reserve(task_producer *p) {
         uint64_t state = atomic_load_explicit(&cell->state, memory_order_relaxed);
         if (LIKELY(task_state_phase(state) == TASK_FREE)) return cell;
         if (task_state_phase(state) == TASK_QUEUED) break; /* a predecessor's: do not lap it */
+        if (p->outstanding == p->ring.capacity) break; /* stepping on would only wake consumers */
     }
     return NULL;
 }

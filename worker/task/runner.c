@@ -20,6 +20,7 @@ typedef struct running {
     list held;            /* the futures that it has made */
     ferry_future awaited; /* what it is suspended on */
     ferry_future waited;  /* readable until its next wait */
+    uint64_t submitted_before;
     unsigned depth;
     struct running *outer; /* the task that is waiting beneath it */
 } running;
@@ -129,11 +130,12 @@ static void wait_tick(timer *t) {
 }
 
 /* One step of a wait. A task runs the tasks that it has submitted itself if nobody else takes them,
- * so a pool in which every worker waits cannot deadlock. */
+ * so a pool in which every worker waits cannot deadlock. One that has submitted none runs none. */
 static int wait_step(uint64_t began) {
     static timer tick = {.fire = wait_tick};
     if (turn_now() >= current->deadline) return FERRY_ETIMEOUT;
-    bool unclaimed = task_ring_has_work(segment_ring(&self.segment, self.index));
+    bool unclaimed = submit_total() != current->submitted_before &&
+                     task_ring_has_work(segment_ring(&self.segment, self.index));
     if (unclaimed && turn_time >= began + HELP_AFTER_MS) {
         if (current->depth == DEEPEST_NESTING) return FERRY_EDEADLOCK;
         runner_run_one(self.index);
@@ -210,6 +212,7 @@ static bool runner_run_one(uint32_t producer) {
     }
 
     running r = {.cell = cell, .producer = producer, .deadline = cell->deadline, .outer = current};
+    r.submitted_before = submit_total();
     if (current) r.depth = current->depth + 1;
     r.sent_before = outbox_sent();
     list_init(&r.held);

@@ -37,6 +37,10 @@ uint32_t submit_outstanding(void) {
     return producer.outstanding;
 }
 
+uint64_t submit_total(void) {
+    return self.seat->counters.value[COUNTER_tasks_submitted];
+}
+
 static future **future_of(const task_cell *cell) {
     return &futures[cell - producer.ring.memory->cells];
 }

@@ -25,6 +25,7 @@ void submit_start(void);
 void submit_stop(void);
 future *submit_task(const task *t, ferry_str args, uint64_t timeout);
 uint32_t submit_outstanding(void);
+uint64_t submit_total(void); /* accepted so far */
 
 /* Wakes one sleeping task worker. Unless `urgent`, one that is spinning will do. */
 void submit_wake_consumer(bool urgent);

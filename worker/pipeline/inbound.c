@@ -48,6 +48,13 @@ void ctx_call(ferry_ctx *ctx, int (*hook)(ferry_ctx *ctx)) {
     if (UNLIKELY(code)) ctx_fail(ctx, code);
 }
 
+/* What stands in a removed handler's place now, which may have been added since. */
+static ferry_ctx *ctx_successor(const ferry_ctx *removed) {
+    const ferry_ctx *before = removed->prev;
+    while (before && before->removed) before = before->prev;
+    return before ? before->next : removed->conn->head;
+}
+
 /* Returns how many of the bytes are dealt with. After a failure, that is all of them. */
 static size_t decode_run(ferry_ctx *ctx, ferry_str bytes) {
     conn *c = ctx->conn;
@@ -72,7 +79,7 @@ static size_t decode_run(ferry_ctx *ctx, ferry_str bytes) {
         ctx->seen = 0;
         ctx_fail(ctx, failure);
     } else if (UNLIKELY(ctx->removed) && rest.len) {
-        pipeline_deliver(ctx->next, rest);
+        pipeline_deliver(ctx_successor(ctx), rest);
     }
     ctx->decoding = false;
     return failure || ctx->removed || c->deaf ? bytes.len : bytes.len - rest.len;

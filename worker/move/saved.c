@@ -205,6 +205,5 @@ conn *saved_read(ferry_in *in, saved_maker *make, void *arg, problem *why) {
 void saved_revive(conn *c) {
     conn_thaw(c);
     if (!conn_is_live(c)) return;
-    PIPELINE_BROADCAST(c, moved);
-    pipeline_open(c);
+    pipeline_arrive(c);
 }

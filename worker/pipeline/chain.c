@@ -53,6 +53,16 @@ void pipeline_open(conn *c) {
         if (!at->opened && !at->removed) ctx_open(at);
 }
 
+void pipeline_arrive(conn *c) {
+    for (ferry_ctx *at = c->head; at; at = at->next) {
+        if (at->removed) continue;
+        if (!at->opened)
+            ctx_open(at);
+        else if (at->handler->hooks.moved)
+            ctx_call(at, at->handler->hooks.moved);
+    }
+}
+
 void pipeline_close(conn *c) {
     for (ferry_ctx *at = pipeline_last(c); at;
          at = at->prev) { /* innermost first, so last words still pass the encoders */

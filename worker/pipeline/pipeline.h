@@ -67,6 +67,7 @@ void pipeline_tell_writable(conn *c, bool writable);
 /* Its life: built, opened (each handler that has not been), closed, and freed. */
 int pipeline_build(conn *c, const pipeline *p);
 void pipeline_open(conn *c);
+void pipeline_arrive(conn *c); /* after a move: `moved`, or `open` for a handler that is new */
 void pipeline_close(conn *c);
 void pipeline_free_removed(conn *c);
 void pipeline_free(conn *c);

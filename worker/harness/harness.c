@@ -94,6 +94,7 @@ int ferry_harness_start(module_init *init, const char *const *lines) {
     config *c = settings_in_use = config_new();
     config_add_module(c)->name = must_format("under-test");
     for (; lines && *lines; lines++) harness_apply(c, *lines);
+    c->task_workers = MIN(c->task_workers, 1); /* there is nobody else to wake */
 
     int memory = segment_create(segment_plan(c));
     MUST(memory >= 0 && segment_map(&self.segment, segment_plan(c), memory) == 0);

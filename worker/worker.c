@@ -153,6 +153,7 @@ static int worker_start_serving(void) {
     outbox_start(&master_courier);
     if (orders.role != LAUNCH_IO) return module_start_all(&trouble);
     if (socket_start(&trouble) || module_start_all(&trouble)) return FERRY_EFAILED;
+    bus_join();
     actor_start_singletons();
     inbox_start(
         orders.inbox,

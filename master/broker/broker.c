@@ -4,6 +4,7 @@
 #include "master/master.h"
 #include "master/supervise/child.h"
 #include "master/supervise/watchdog.h"
+#include "shared/log/log.h"
 
 #include <sys/param.h>
 
@@ -13,7 +14,7 @@ static commons shared;
 static int commons_fd = -1, bell_fd = -1;
 static uv_poll_t bell_poll;
 static uv_timer_t poll_timer;
-static uint32_t last_id, rotation;
+static uint32_t last_id, rotation, last_to_fill;
 
 static bool child_reads(const child *c) {
     return c->party.id && c->party.reads_bus && c->seat->on_bus;
@@ -32,9 +33,9 @@ static party *party_find(uint32_t id) {
  */
 static party *actor_place(const party *sender, bool *later) {
     generation *g = generation_current;
-    *later = !master.stopping;
-    if (!g || (sender && CONTAINER_OF(sender, child, party)->generation->number > g->number))
-        return NULL;
+    const generation *asking = sender ? CONTAINER_OF(sender, child, party)->generation : g;
+    *later = !master.stopping && (!asking || asking->served || asking->wanted);
+    if (!g || !asking->served) return NULL;
     child *best = NULL;
     for (uint32_t step = 1; step <= g->segment.seat_count; step++) {
         child *c = &g->children[(rotation + step) % g->segment.seat_count];
@@ -60,17 +61,24 @@ static size_t readers_list(uint32_t *ids) {
     return count;
 }
 
+/* A healthy reader that claims less than the floor is about to correct its claim. */
 static uint64_t readers_slowest(uint64_t floor, uint64_t tail, bool even_if_stalled) {
     uint64_t slowest = tail;
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
-            bool stalled = c->watch.reported || c->state == CHILD_STARTING;
-            uint64_t needs =
-                child_reads(c) && (even_if_stalled || !stalled) ? c->seat->bus_needs : tail;
-            if (needs >= floor) slowest = MIN(slowest, needs);
+            if (!child_reads(c) || (c->watch.reported && !even_if_stalled)) continue;
+            uint64_t needs = c->seat->bus_needs;
+            slowest = MIN(slowest, MAX(needs, floor));
         }
     }
     return slowest;
+}
+
+static void refusal_note(void) {
+    log_limited(FERRY_WARN, "a message was refused because its actor could not be started: %s",
+                master.stopping ? "the server is stopping"
+                                : "all of max_handles are in use, or no worker is ready");
+    master_count(bus_refused, 1);
 }
 
 static void reply_by_channel(uint32_t id, const record *r) {
@@ -91,32 +99,17 @@ static void child_wake(child *c) {
     bell_ring(&c->seat->bell, c->generation->bells.fd[c->index]);
 }
 
-/* What a worker is told has been taken is on the bus, for everybody to read. */
 static void child_acknowledge(child *c) {
     outbox_memory *box = child_outbox(c).memory;
-    uint64_t taken = router_is_blocked() ? box->taken : c->party.taken;
-    if (box->head == c->party.head && box->taken == taken) return;
+    uint64_t on_bus = router_is_blocked() ? box->on_bus : c->party.taken;
+    if (box->head == c->party.head && box->on_bus == on_bus) return;
     box->head = c->party.head;
-    box->taken = taken;
+    box->taken = c->party.taken;
+    box->on_bus = on_bus;
     if (box->waiting) child_wake(c);
 }
 
-/* Returns whether another round could take more. */
-static bool broker_round(void) {
-    bool more = false, was_blocked = router_is_blocked();
-    shared.bus->wants_room = was_blocked;
-    router_publish();
-    static uint32_t first; /* when room is short, each outbox gets the first go in turn */
-    first++;
-    LIST_EACH(generation, g, &generations, link) {
-        for (uint32_t i = 0; i < g->segment.seat_count; i++) {
-            child *c = &g->children[(first + i) % g->segment.seat_count];
-            take_outcome outcome =
-                c->party.id ? router_take(&c->party, child_outbox(c), false) : TAKE_ALL;
-            if (outcome == TAKE_DAMAGED) child_kill(c, "was killed for damaging its outbox");
-            more |= outcome == TAKE_SOME;
-        }
-    }
+static void broker_publish(void) {
     router_publish();
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
@@ -124,7 +117,39 @@ static bool broker_round(void) {
             if (broker_awaits(c)) child_wake(c);
         }
     }
-    return more || router_is_blocked() != was_blocked;
+}
+
+/* Counts the seats of all generations, and takes from those in the range. Returns whether any has
+ * more to give. */
+static bool broker_take(uint32_t from, uint32_t to) {
+    bool more = false;
+    uint32_t number = 0;
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            if (++number <= from || number > to || !c->party.id) continue;
+            bool had_room = !router_is_blocked();
+            take_outcome outcome = router_take(&c->party, child_outbox(c), false);
+            if (outcome == TAKE_DAMAGED) child_kill(c, "was killed for damaging its outbox");
+            if (had_room && router_is_blocked()) last_to_fill = number;
+            more |= outcome == TAKE_SOME;
+        }
+    }
+    return more;
+}
+
+/* Whoever filled the bus goes last when there is room again, so a flood shuts nobody out. Returns
+ * whether another round could take more. */
+static bool broker_round(void) {
+    bool was_blocked = router_is_blocked();
+    shared.bus->wants_room = was_blocked;
+    if (was_blocked)
+        broker_publish(); /* under a flood, only now is all that was taken on the bus */
+    uint32_t first = last_to_fill;
+    bool more = broker_take(first, UINT32_MAX);
+    more |= broker_take(0, first);
+    bool filled = router_is_blocked();
+    broker_publish();
+    return more || (filled && !(was_blocked && router_is_blocked()));
 }
 
 static void broker_poll(uv_timer_t *timer) {
@@ -155,8 +180,8 @@ static void bell_rang(uv_poll_t *poll, int status, int events) {
 }
 
 static int broker_attach(const config *c, problem *p) {
-    static const router_host host = {actor_place, readers_list, readers_slowest, reply_by_channel,
-                                     party_find};
+    static const router_host host = {actor_place,      readers_list, readers_slowest,
+                                     reply_by_channel, party_find,   refusal_note};
     if (commons_fd < 0 || bell_fd < 0 || commons_map(&shared, c, commons_fd))
         return problem_errno(p, "cannot make the server's shared memory");
     router_start(&shared, &host);

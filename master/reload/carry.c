@@ -127,6 +127,7 @@ static void carry_generation(carrier *c, generation *g) {
     CARRY(c, g->number);
     CARRY(c, g->ends_at);
     CARRY(c, g->wanted);
+    CARRY(c, g->served);
     CARRY(c, g->force);
     if (carry_more(c, g == generation_current)) generation_current = g;
     carry_fd_list(c, &g->bells);

@@ -82,6 +82,7 @@ static void reload_end_in_failure(void) {
 /* Makes it the generation that gets connections, new and moved. */
 static void generation_serve(generation *g) {
     generation_current = g;
+    g->served = true;
     round_number++;
     listener_serve(g);
     log_start("master", (ferry_level)g->config->log_level);

@@ -73,6 +73,7 @@ struct generation {
     buffer introduction;  /* its first worker's MESSAGE_READY */
     uint64_t ends_at;     /* set when its last I/O worker has gone */
     bool wanted;          /* it is serving, or a reload may yet make it so */
+    bool served;          /* it has been the current one */
     bool force;           /* connections may move to it at the cost of state */
     bool outdated;        /* a pool whose workers are from before an upgrade */
     child children[];

@@ -76,9 +76,13 @@ void directory_count_task(ferry_handle h) {
 }
 
 /* If a task is still on its way, the actor keeps its handle, and that task starts it again. */
-void directory_release(const party *from, ferry_handle h, uint64_t tasks_seen) {
+void directory_release(const party *from, ferry_handle h, uint64_t tasks_seen, bool lost) {
     listing *l = map_get(&by_handle, map_number(&h));
     if (!l || l->owner != from || tasks_seen < l->tasks) return;
+    if (lost) {
+        directory_reset(h);
+        return;
+    }
     listing_unsettle(l, FERRY_EGONE);
     free(map_remove(&by_key, listing_key(l)));
 }

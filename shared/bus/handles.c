@@ -12,9 +12,11 @@ static uint64_t with_low_bits(uint64_t word, uint64_t bits) {
 }
 
 ferry_handle handles_take(handles all, uint32_t owner) {
-    uint64_t start = atomic_fetch_add(&all.memory->cursor, 1);
-    for (uint32_t step = 0; step < all.capacity; step++) {
-        uint32_t index = (uint32_t)((start + step) % all.capacity);
+    uint64_t frees = atomic_load(&all.memory->frees);
+    if (frees < atomic_load(&all.memory->full_until)) return 0;
+    uint32_t index = (uint32_t)(atomic_fetch_add(&all.memory->cursor, 1) % all.capacity);
+    for (uint32_t step = 0; step < all.capacity; step++, index++) {
+        if (index == all.capacity) index = 0;
         uint64_t entry = atomic_load(&all.memory->entries[index]);
         uint64_t taken = with_low_bits(entry + LOW_BITS + 1, (uint64_t)owner << 1);
         if (entry_owner(entry) ||
@@ -23,7 +25,12 @@ ferry_handle handles_take(handles all, uint32_t owner) {
         if (step) atomic_fetch_add(&all.memory->cursor, step);
         return with_low_bits(taken, index);
     }
+    atomic_store(&all.memory->full_until, frees + 1);
     return 0;
+}
+
+void handles_note_room(handles all) {
+    atomic_fetch_add(&all.memory->frees, 1);
 }
 
 /* The entry's value, or 0 if the handle has ended. */
@@ -61,6 +68,7 @@ bool handles_free(handles all, ferry_handle h, bool even_if_watched) {
     while ((entry = entry_load(all, h)) && (even_if_watched || !(entry & WATCHED)) &&
            !entry_swap(all, h, entry, with_low_bits(entry, 0)))
         continue;
+    if (entry) handles_note_room(all);
     return entry & WATCHED;
 }
 

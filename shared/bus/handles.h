@@ -13,6 +13,8 @@
  * the end; and so is every entry of a worker that has died. So an end is announced exactly once. */
 typedef struct handles_memory {
     alignas(128) _Atomic uint64_t cursor; /* where the search for a free entry goes on */
+    _Atomic uint64_t frees;               /* grows after an entry is freed */
+    _Atomic uint64_t full_until;          /* a search would be in vain until `frees` reaches this */
     alignas(128) _Atomic uint64_t entries[];
 } handles_memory;
 
@@ -36,6 +38,9 @@ bool handles_give(handles all, ferry_handle h, uint32_t owner);
 
 /* Returns whether the handle is watched. Unless `even_if_watched`, it is then left as it is. */
 bool handles_free(handles all, ferry_handle h, bool even_if_watched);
+
+/* Lets the next handles_take search again. */
+void handles_note_room(handles all);
 
 /* Iterates from `*cursor` = 0 over one owner's handles, and returns 0 at the end. */
 ferry_handle handles_next_of(handles all, uint32_t owner, uint32_t *cursor);

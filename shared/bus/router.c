@@ -3,7 +3,7 @@
 
 #include "shared/codec/reader.h"
 
-enum { FAIR_SHARE_BYTES = 128 * 1024 };
+enum { FAIR_SHARE_BYTES = 128 * 1024, LONGEST_URGENT_BACKLOG = 128 << 20 };
 
 commons routing_commons;
 const router_host *routing_host;
@@ -62,6 +62,7 @@ static bool route_actor_run(const party *from, record *r, bool may_wait) {
     if (!r->target && later && may_wait) return false;
     r->type = RECORD_RUN;
     r->key.len = 0;
+    if (!r->target && r->name.len) routing_host->refused();
     if (!r->target && r->token)
         question_refuse(from, r->token, FERRY_EBUSY);
     else if (r->target && r->name.len)
@@ -100,7 +101,7 @@ static bool route(party *from, record *r, bool may_wait) {
         route_gone(from, r);
         break;
     case RECORD_RELEASE:
-        directory_release(from, r->target, r->token);
+        directory_release(from, r->target, r->token, r->code & ACTOR_WAS_RESET);
         break;
     case RECORD_OVERRUN:
         directory_reset_party(from);
@@ -111,6 +112,12 @@ static bool route(party *from, record *r, bool may_wait) {
         break;
     }
     return true;
+}
+
+/* An actor that is held for a move may itself be what keeps the bus full. */
+static bool bus_admits(const party *from, outbox box) {
+    return !bus.backlog.data || (from->taken < atomic_load(&box.memory->urgent) &&
+                                 buffer_length(&bus.backlog) < LONGEST_URGENT_BACKLOG);
 }
 
 take_outcome router_take(party *from, outbox box, bool everything) {
@@ -124,7 +131,7 @@ take_outcome router_take(party *from, outbox box, bool everything) {
             return TAKE_DAMAGED;
         if (!everything && from->head >= share_end)
             outcome = TAKE_SOME;
-        else if ((!everything && bus.backlog.data) || !route(from, &r, !everything))
+        else if ((!everything && !bus_admits(from, box)) || !route(from, &r, !everything))
             outcome = TAKE_BLOCKED;
         else
             from->head = next, from->taken++;
@@ -154,6 +161,7 @@ void router_party_gone(party *p) {
     uint32_t cursor = 0;
     for (ferry_handle h; (h = handles_next_of(routing_commons.handles, p->id, &cursor));)
         routing_end_handle(h, FERRY_ELOST);
+    handles_note_room(routing_commons.handles); /* it may have died while freeing one */
     question_fail_party(p->id);
     *p = (party){0};
 }

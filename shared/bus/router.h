@@ -24,6 +24,8 @@ typedef struct router_host {
     /* For an asker that does not read the bus. */
     void (*reply)(uint32_t id, const record *r);
     party *(*find)(uint32_t id);
+    /* A message has gone nowhere, because its actor could not be started. */
+    void (*refused)(void);
 } router_host;
 
 void router_start(const commons *shared, const router_host *host);
@@ -31,7 +33,8 @@ void router_stop(void);
 
 typedef enum take_outcome { TAKE_ALL, TAKE_SOME, TAKE_BLOCKED, TAKE_DAMAGED } take_outcome;
 
-/* Takes a fair share of an outbox. With `everything`, what the bus has no room for is kept. */
+/* Takes a fair share of an outbox. What the bus has no room for is kept if a move waits for it, or
+ * with `everything`. */
 take_outcome router_take(party *from, outbox box, bool everything);
 
 /* Publishes what has been taken. Returns whether there was anything new. */

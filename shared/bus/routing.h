@@ -25,7 +25,7 @@ void question_free_all(void);
 /* Actors. directory_find returns 0 if the actor has no owner and can get none now. */
 ferry_handle directory_find(const party *sender, ferry_str key, bool singleton, bool *later);
 void directory_count_task(ferry_handle h);
-void directory_release(const party *from, ferry_handle h, uint64_t tasks_seen);
+void directory_release(const party *from, ferry_handle h, uint64_t tasks_seen, bool lost);
 void directory_hand_over(ferry_handle h, party *to);
 void directory_reset(ferry_handle h);
 void directory_reset_party(party *p);

@@ -31,9 +31,11 @@ typedef struct seat {
 
 typedef struct outbox_memory {
     alignas(128) _Atomic uint64_t tail; /* the worker writes these */
-    _Atomic bool waiting;               /* wake it when the next two change */
+    _Atomic uint64_t urgent;            /* a move waits until this many records are taken */
+    _Atomic bool waiting;               /* wake it when the next three change */
     alignas(128) _Atomic uint64_t head; /* the master writes these */
-    _Atomic uint64_t taken;             /* how many records are on the bus */
+    _Atomic uint64_t taken;             /* how many records have their place in the bus's order */
+    _Atomic uint64_t on_bus;            /* how many of those can be read there */
 } outbox_memory;
 
 typedef struct outbox {

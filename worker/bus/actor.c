@@ -154,7 +154,6 @@ void actor_create(const record *r) {
 /* Counts a task. One that comes for an actor that has just ended starts it again. */
 bool actor_revive(presence *p) {
     if (p->conn) conn_end_handlers(p->conn);
-    if (p->tasks == RELEASE_REGARDLESS) return false;
     p->tasks++;
     return p->conn || actor_open(p);
 }

@@ -93,6 +93,10 @@ void ask_run(ferry_ctx *ctx, const record *r) {
                    FERRY_STR("the code that it reached has no task of that name"));
         return;
     }
+    if (r->token && UNLIKELY(outbox_refuses())) {
+        ask_finish(&call, FERRY_EBUSY, FERRY_STR("too many replies are waiting for the bus"));
+        return;
+    }
     call.arg = t->arg;
     call.activity = t->entry.id;
     int code = call_run(&call, t->fn);

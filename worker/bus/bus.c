@@ -3,6 +3,7 @@
 
 #include "shared/log/log.h"
 #include "worker/bus/outbox.h"
+#include "worker/bus/roster.h"
 #include "worker/loop/turn.h"
 
 #include <sys/param.h>
@@ -99,12 +100,18 @@ static void bus_act(const record *r) {
     }
 }
 
+/* Saves copying what is plainly for others. The record may be torn. */
+static bool bus_concerns(const record *r) {
+    if (r->type == RECORD_WRITE || r->type == RECORD_RUN) return presence_find(r->target);
+    return r->type != RECORD_REPLY || r->target == self.id;
+}
+
 /* Returns the next position, or 0 if the master has overwritten this one. */
 static uint64_t bus_step(uint64_t at) {
     record r;
     buffer copy = {0};
     uint64_t next = stream_read(self.commons.records, at, &r);
-    bool wanted = next && (r.type != RECORD_WRITE || presence_find(r.target));
+    bool wanted = next && bus_concerns(&r);
     if (wanted) {
         MUST(buffer_append(&copy, r.name.ptr, r.name.len + r.key.len + r.payload.len) == 0);
         r.name.ptr = buffer_bytes(&copy).ptr;
@@ -119,20 +126,33 @@ static uint64_t bus_step(uint64_t at) {
     return next;
 }
 
-static void presence_overrun(presence *p) {
-    if (p->key) p->tasks = RELEASE_REGARDLESS;
-    if (p->key && !p->conn)
-        outbox_post(&(record){.type = RECORD_RELEASE, .target = p->handle, .token = p->tasks});
-    if (!p->conn || !conn_is_live(p->conn)) return;
-    self_count(closed_overrun);
-    conn_close(p->conn);
-}
-
 static void actor_drop(presence *p) {
     conn *c = p->conn;
     if (!p->key || (c && c->phase == CONN_FROZEN)) return;
     presence_free(p);
     if (c) conn_abort(c);
+}
+
+/* One that only sends has missed nothing. */
+static bool presence_listens(const presence *p) {
+    LIST_EACH(attachment, a, &p->conn->extras->attachments, link) {
+        if (a->kind == &topic_roster.kind || a->kind == &watch_roster.kind) return true;
+    }
+    return p->handle;
+}
+
+static void presence_overrun(presence *p) {
+    if (p->conn && p->conn->phase == CONN_FROZEN) return;
+    if (p->key) {
+        outbox_post(&(record){.type = RECORD_RELEASE,
+                              .code = ACTOR_WAS_RESET,
+                              .target = p->handle,
+                              .token = RELEASE_REGARDLESS});
+        actor_drop(p);
+    } else if (conn_is_live(p->conn) && presence_listens(p)) {
+        self_count(closed_overrun);
+        conn_close(p->conn);
+    }
 }
 
 /* A frozen connection finds out when it tries to catch up. */
@@ -148,36 +168,50 @@ static void bus_overrun(void) {
     outbox_post(&(record){.type = RECORD_OVERRUN});
 }
 
-static void bus_read(uint64_t tail, uint64_t at_least) {
+static void bus_read(uint64_t tail) {
     while (position < tail) {
         uint64_t next = bus_step(position);
         if (LIKELY(next))
             position = next;
         else
             bus_overrun();
-        if (turn_spent() && position >= at_least) break;
+        if (turn_spent() && position >= hurry_to) break;
     }
 }
 
+/* Returns how far it got, or 0 if the master has overwritten that part. */
+static uint64_t bus_replay(uint64_t from) {
+    bus_replaying = true;
+    while (from < position && (from = bus_step(from)))
+        if (turn_spent() && position >= hurry_to) break;
+    bus_replaying = false;
+    return from;
+}
+
+/* Brings this worker and those that rejoin it to the same place, over as many turns as it takes. */
 static void bus_rejoin(void) {
     uint64_t from = UINT64_MAX, latest = 0;
-    rejoin_owed = false;
     LIST_EACH(presence, p, &detached, link) {
         if (!p->rejoining) continue;
         from = MIN(from, p->position);
         latest = MAX(latest, p->position);
     }
-    bus_read(MIN(latest, bus_tail()), latest);
+    uint64_t goal = MIN(latest, bus_tail());
+    bus_read(goal);
+    if (position < goal) return;
 
-    bool missed = false;
-    bus_replaying = true;
-    while (from < position && !missed) missed = !(from = bus_step(from));
-    bus_replaying = false;
+    bool missed = from < position && !(from = bus_replay(from));
+    rejoin_owed = false;
     LIST_EACH(presence, p, &detached, link) {
         if (!p->rejoining) continue;
+        p->position = MAX(p->position, from);
+        if (p->position < position && !missed) {
+            rejoin_owed = true;
+            continue;
+        }
         list_remove(&p->link);
         if (p->conn) p->conn->detached = false;
-        if (missed) presence_overrun(p);
+        if (p->position < position) presence_overrun(p);
     }
 }
 
@@ -187,8 +221,8 @@ static uint64_t bus_needs(void) {
     return needs;
 }
 
-/* An actor that is held for a move is let go before it can fill the bus. */
-static void bus_release_holds(void) {
+void bus_relieve(void) {
+    if (!self.commons.bus->wants_room || bus_needs() > self.commons.bus->floor) return;
     LIST_EACH(presence, p, &detached, link) {
         if (p->conn && p->conn->phase != CONN_FROZEN) bus_attach_presence(p);
     }
@@ -200,11 +234,8 @@ static bool bus_has_work(void) {
 
 static void bus_run(void) {
     if (UNLIKELY(rejoin_owed)) bus_rejoin();
-    uint64_t tail = bus_tail();
-    if (position != tail) bus_read(tail, hurry_to);
+    if (LIKELY(!rejoin_owed)) bus_read(bus_tail());
     uint64_t needs = bus_needs();
-    if (UNLIKELY(position - MIN(needs, position) > self.commons.records.size / 4))
-        bus_release_holds();
     if (LIKELY(position == self.seat->bus_position && needs == self.seat->bus_needs)) return;
     atomic_store_explicit(&self.seat->bus_position, position, memory_order_relaxed);
     bus_claim(needs);
@@ -213,11 +244,15 @@ static void bus_run(void) {
 
 void bus_start(void) {
     static turn_source source = {.has_work = bus_has_work, .run = bus_run};
-    reading = true;
     rejoin_owed = out_of_sync = false;
-    self.seat->bus_needs = self.seat->bus_position = position = hurry_to = bus_tail();
-    self.seat->on_bus = true;
     turn_add_source(&source);
+}
+
+/* The seat's empty claim holds the floor where it is until the real one is made. */
+void bus_join(void) {
+    reading = true;
+    self.seat->on_bus = true;
+    self.seat->bus_needs = self.seat->bus_position = position = hurry_to = bus_tail();
 }
 
 void bus_stop(void) {

@@ -3,7 +3,9 @@
 
 #include "worker/bus/presence.h"
 
+/* The bus waits for this worker only from bus_join on, so its start may take any time. */
 void bus_start(void);
+void bus_join(void);
 void bus_stop(void);
 
 /* It has acted on everything before this. */
@@ -19,6 +21,9 @@ void bus_detach(conn *c);
 void bus_attach(conn *c);
 void bus_detach_at(presence *p, uint64_t position);
 void bus_attach_presence(presence *p);
+
+/* Attaches the actors that are held for a move, if the bus is full of what they have missed. */
+void bus_relieve(void);
 
 /* While a record is being acted on: whether it is for this one. */
 bool bus_reaches(const presence *p);

@@ -39,18 +39,18 @@ static bool backlog_is_gone(void) {
     return gone;
 }
 
-static bool all_are_taken(void) {
-    return backlog_is_gone() && outbox_taken() == sent;
+static bool all_are_on_bus(void) {
+    return backlog_is_gone() && atomic_load(&box->on_bus) == sent;
 }
 
 static void outbox_block_until(bool (*done)(void)) {
-    box->waiting = true;
+    bool waiting = atomic_exchange(&box->waiting, true);
     carrier->wait(done);
-    box->waiting = false;
+    box->waiting = waiting;
 }
 
-void outbox_wait_until_taken(void) {
-    outbox_block_until(all_are_taken);
+void outbox_wait_until_on_bus(void) {
+    outbox_block_until(all_are_on_bus);
 }
 
 /* A task may run on for long, so it publishes at once. It wakes the master only if that is not
@@ -87,20 +87,27 @@ void outbox_post(const record *r) {
     MUST(outbox_put(r) == 0);
 }
 
+bool outbox_refuses(void) {
+    if (LIKELY(buffer_length(&writer.backlog) <= LONGEST_BACKLOG)) return false;
+    self_count(bus_refused);
+    return true;
+}
+
 int outbox_send(const record *r) {
     if (UNLIKELY(!self_on_loop || !box)) return FERRY_EROLE;
     if (UNLIKELY(r->payload.len > outbox_largest_payload() || r->name.len > RECORD_LONGEST_NAME))
         return FERRY_ETOOBIG;
-    if (UNLIKELY(buffer_length(&writer.backlog) > LONGEST_BACKLOG)) {
-        self_count(bus_refused);
-        return FERRY_EBUSY;
-    }
+    if (UNLIKELY(outbox_refuses())) return FERRY_EBUSY;
     self_count(bus_messages);
     return outbox_put(r);
 }
 
 void outbox_wake_master(void) {
     carrier->wake();
+}
+
+void outbox_hurry(void) {
+    if (atomic_exchange(&box->urgent, sent) != sent) carrier->wake();
 }
 
 size_t outbox_largest_payload(void) {

@@ -21,12 +21,18 @@ int outbox_send(const record *r);
 /* The host's own, which must not be refused. */
 void outbox_post(const record *r);
 
+/* Whether too much is waiting for more to be accepted. Each yes is counted. */
+bool outbox_refuses(void);
+
+/* Asks the master to take what has been sent so far, even if the bus is full. */
+void outbox_hurry(void);
+
 void outbox_wake_master(void);
 size_t outbox_largest_payload(void);
 
-/* How many records have been sent, and how many of those are on the bus. */
+/* How many records have been sent, and how many of those the master has put in order. */
 uint64_t outbox_sent(void);
 uint64_t outbox_taken(void);
 
-/* Blocks a task until all are. */
-void outbox_wait_until_taken(void);
+/* Blocks a task until every worker can read them all. */
+void outbox_wait_until_on_bus(void);

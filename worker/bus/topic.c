@@ -4,8 +4,9 @@
 #include "worker/bus/bus.h"
 #include "worker/bus/outbox.h"
 #include "worker/bus/roster.h"
+#include "worker/connection/output.h"
 
-enum { CACHED_ENCODINGS = 8 };
+enum { CACHED_ENCODINGS = 8, LARGE_MESSAGE = 1024 };
 
 typedef struct encoding {
     const handler *handler;
@@ -83,10 +84,18 @@ static void subscriber_visit(ferry_ctx *ctx, void *arg) {
     if (UNLIKELY(code)) ctx_fail(ctx, code);
 }
 
+/* The copies of one message could take all memory before the turn ends. */
+static void subscriber_visit_within_limit(ferry_ctx *ctx, void *arg) {
+    subscriber_visit(ctx, arg);
+    output_enforce_worker_limit();
+}
+
 void topic_deliver(const record *r) {
     delivery d;
     d.record = r;
     d.count = 0;
-    roster_visit(&topic_roster, r->name, subscriber_visit, &d);
+    roster_visit(&topic_roster, r->name,
+                 r->payload.len < LARGE_MESSAGE ? subscriber_visit : subscriber_visit_within_limit,
+                 &d);
     while (d.count) writer_free(&d.encodings[--d.count].wire);
 }

@@ -114,6 +114,7 @@ void output_enforce_worker_limit(void) {
             self_count(closed_max_worker_buffers);
             total -= held;
             conn_abort(c);
+            buffer_free(&c->output);
         }
     }
 }

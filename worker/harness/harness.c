@@ -110,6 +110,7 @@ int ferry_harness_start(module_init *init, const char *const *lines) {
     submit_start();
     runner_start();
     bus_start();
+    bus_join();
     outbox_start(&lone_courier);
     if (harness_trouble.text[0] || harness_register(init, &harness_trouble) ||
         module_start_all(&harness_trouble))

@@ -19,12 +19,16 @@ static uint64_t lone_slowest(uint64_t floor, uint64_t tail, bool even_if_stalled
     return self.seat->bus_needs;
 }
 
+static void lone_refused(void) {
+    self_count(bus_refused);
+}
+
 static void lone_pump(void) {
     outbox box = segment_outbox(&self.segment, self.index);
     MUST(router_take(&lone, box, true) == TAKE_ALL);
     router_publish();
     box.memory->head = lone.head;
-    box.memory->taken = lone.taken;
+    box.memory->taken = box.memory->on_bus = lone.taken;
     self.commons.bus->wants_room = router_is_blocked();
 }
 
@@ -35,8 +39,10 @@ static void lone_wait(bool (*done)(void)) {
 const courier lone_courier = {lone_pump, lone_wait};
 
 void lone_bus_start(void) {
-    static const router_host host = {
-        .place = lone_place, .readers = lone_readers, .slowest = lone_slowest};
+    static const router_host host = {.place = lone_place,
+                                     .readers = lone_readers,
+                                     .slowest = lone_slowest,
+                                     .refused = lone_refused};
     int memory = commons_create(self.config);
     MUST(memory >= 0 && commons_map(&self.commons, self.config, memory) == 0);
     close(memory);

@@ -5,6 +5,7 @@
 
 #include "shared/log/log.h"
 #include "worker/bus/bus.h"
+#include "worker/bus/outbox.h"
 #include "worker/connection/socket.h"
 #include "worker/loop/turn.h"
 #include "worker/move/saved.h"
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 enum { BATCH_BYTES = 4 << 20, FIRST_HOLD_MS = 50, LONGEST_HOLD_MS = 1000, LONGEST_RETRY_MS = 100 };
+enum { RELIEF_EVERY_MS = 5 };
 
 static struct {
     channel *master; /* NULL unless this worker is retiring */
@@ -33,6 +35,7 @@ static struct {
 
 static struct {
     timer timer;
+    timer relief; /* after the first quarter of a hold, actors may not keep the bus full */
     bool active;
     uint64_t length;
 } hold;
@@ -44,6 +47,7 @@ static struct {
 
 /* An actor's input is the bus. */
 static void conn_hold(conn *c) {
+    if (!presence_is_settled(c) || (c->pauses & PAUSE_BUS)) outbox_hurry();
     if (c->pauses & PAUSE_MOVE) return;
     conn_pause(c, PAUSE_MOVE);
     if (!conn_has_socket(c)) bus_detach(c);
@@ -147,8 +151,18 @@ static void report_once(bool even_if_deferred) {
     writer_free(&report);
 }
 
+static void hold_relieve(timer *t) {
+    bus_relieve();
+    timer_start(t, turn_time + RELIEF_EVERY_MS);
+}
+
 static void hold_set(bool active) {
     hold.active = active;
+    hold.relief.fire = hold_relieve;
+    if (active)
+        timer_start(&hold.relief, turn_time + hold.length / 4);
+    else
+        timer_stop(&hold.relief);
     LIST_EACH(conn, c, &conn_all, link) {
         if (!active) conn_unhold(c);
     }

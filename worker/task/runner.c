@@ -97,7 +97,7 @@ static void task_finish(ferry_call *call, int code, ferry_str outcome) {
         r->cell->result.length = 0;
     }
     r->cell->used_bus = outbox_sent() != r->sent_before;
-    if (UNLIKELY(r->cell->used_bus)) outbox_wait_until_taken();
+    if (UNLIKELY(r->cell->used_bus)) outbox_wait_until_on_bus();
     r->cell->code = (int16_t)MAX(code, INT16_MIN);
     task_payload result = r->cell->result;
     lent_add(r->cell, task_cell_finish(r->cell), result);

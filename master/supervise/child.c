@@ -20,6 +20,8 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
+#define STOPPED_EARLY "was stopped while it started"
+
 enum { FIRST_BACKOFF_MS = 25, LONGEST_BACKOFF_MS = 5000, BLAMELESS_BACKOFF_MS = 50 };
 enum { STABLE_AFTER_MS = 1000, KILL_GRACE_MS = 1000 };
 
@@ -79,7 +81,7 @@ void child_finish(child *c, uint64_t deadline) {
     if (!c->pid || (c->state == CHILD_STOPPING && c->deadline <= deadline + KILL_GRACE_MS)) return;
     if (c->state == CHILD_STARTING && (c->role != LAUNCH_TASK || !c->proven)) {
         c->renewed = true; /* it has no work to finish, and its end is no crash */
-        child_kill(c, "was stopped while it started");
+        child_kill(c, STOPPED_EARLY);
     }
     bool drained = c->state == CHILD_RETIRING && !master.stopping;
     c->state = CHILD_STOPPING;
@@ -197,7 +199,8 @@ static void child_ended(child *c, int status) {
     channel_free(c->control);
     c->control = NULL;
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    bool unneeded = c->renewed && c->fate && !c->seat->turn;
+    bool unneeded = c->renewed && c->fate && !c->seat->connections && !c->seat->task_deadline &&
+                    strncmp(c->fate, STOPPED_EARLY, strlen(STOPPED_EARLY)) == 0;
     if (c->state == CHILD_STOPPING && (code == 0 || code == LAUNCH_EXIT_ABANDONED || unneeded)) {
         if (code == LAUNCH_EXIT_ABANDONED) master_note_abandoned();
         seat_vacate(c);

@@ -7,13 +7,28 @@
 #include <stdalign.h>
 #include <sys/param.h>
 
+enum { LARGEST_KEPT_BUFFER = 4096 };
+
 static recycler spare;
+
+/* The last exchange leaves these to the next, which is usually about to need the same. */
+static buffer spare_fields, spare_reply;
+
+static inline void buffer_bequeath(buffer *from, buffer *to) {
+    if (UNLIKELY(to->data || from->capacity > LARGEST_KEPT_BUFFER))
+        buffer_free(from);
+    else
+        *to = (buffer){.data = from->data, .capacity = from->capacity};
+}
 
 exchange *exchange_new(void) {
     static const exchange blank; /* copying it is quicker than the compiler's way of zeroing */
     exchange *x = recycler_take(&spare, sizeof *x);
     *x = blank;
     x->began = turn_time;
+    x->fields = spare_fields;
+    x->reply.bytes = spare_reply;
+    spare_fields = spare_reply = (buffer){0};
     return x;
 }
 
@@ -24,8 +39,8 @@ void exchange_free(exchange *x) {
         buffer_free(&block);
     }
     buffer_free(&x->collected);
-    buffer_free(&x->fields);
-    buffer_free(&x->reply.bytes);
+    buffer_bequeath(&x->fields, &spare_fields);
+    buffer_bequeath(&x->reply.bytes, &spare_reply);
     recycler_give(&spare, x);
 }
 

@@ -13,6 +13,11 @@ extern uint8_t field_classes[256];
 
 /* The end of a run of characters of one class. */
 static inline const char *field_skip(const char *at, const char *end, uint8_t wanted) {
+    for (; LIKELY(end - at >= 8); at += 8) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++)
+            if (!(field_classes[(uint8_t)at[i]] & wanted)) return at + i;
+    }
     while (at < end && field_classes[(uint8_t)*at] & wanted) at++;
     return at;
 }
@@ -61,6 +66,19 @@ static inline bool field_equal(ferry_str a, ferry_str b) {
     for (size_t i = 0; i < a.len; i++)
         if (a.ptr[i] != b.ptr[i] && field_lower(a.ptr[i]) != field_lower(b.ptr[i])) return false;
     return true;
+}
+
+/* The same and quicker, for text with no control character and a literal of at least four small
+ * letters, digits, spaces and dashes. */
+static inline __attribute__((always_inline)) bool field_is(ferry_str text, ferry_str lower) {
+    if (text.len != lower.len) return false;
+    uint64_t differences = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < lower.len; i += 4) {
+        size_t at = i + 4 <= lower.len ? i : lower.len - 4;
+        differences |= (hash_load(text.ptr + at, 4) | 0x20202020) ^ hash_load(lower.ptr + at, 4);
+    }
+    return !differences;
 }
 
 /* Takes what precedes the next separator. After the last piece, `rest->ptr` is NULL. */

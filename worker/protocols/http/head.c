@@ -38,8 +38,8 @@ static inline head_result parser_expect(parser *p, ferry_str literal, const char
     return parser_refuse(p, 400, cause);
 }
 
-static inline bool host_is_sound(ferry_str host) {
-    return field_skip(host.ptr, host.ptr + host.len, CHAR_HOST) == host.ptr + host.len;
+static inline bool host_is_sound(const parser *p, ferry_str host) {
+    return field_skip(host.ptr, p->end, CHAR_HOST) >= host.ptr + host.len;
 }
 
 /* For a target that does not start with a slash: "*", or a whole URL. */
@@ -57,7 +57,7 @@ static head_result target_read_absolute(parser *p) {
     rest = text_after(rest, 1);
     h->host = field_cut(&rest, '/');
     h->path = rest.ptr ? (ferry_str){rest.ptr - 1, rest.len + 1} : (ferry_str){h->host.ptr - 1, 1};
-    if (h->host.len && host_is_sound(h->host)) return HEAD_WHOLE;
+    if (h->host.len && host_is_sound(p, h->host)) return HEAD_WHOLE;
     return parser_refuse(p, 400, "the target's host is malformed");
 }
 
@@ -111,7 +111,7 @@ static inline head_result request_line_read(parser *p) {
 }
 
 static inline head_result host_read(parser *p, ferry_str value) {
-    if (p->has_host || !host_is_sound(value))
+    if (p->has_host || !host_is_sound(p, value))
         return parser_refuse(p, 400, "Host is malformed or repeated");
     p->has_host = true;
     if (!p->head->host.ptr) p->head->host = value; /* a whole URL as the target overrules it */
@@ -137,33 +137,36 @@ static head_result codings_read(parser *p, ferry_str list) {
         if (p->head->chunked) return parser_refuse(p, 400, "chunked must be the last coding");
         ferry_str coding = field_trim(field_cut(&list, ','));
         if (!coding.len) return parser_refuse(p, 400, "Transfer-Encoding is malformed");
-        p->head->chunked = field_equal(coding, FERRY_STR("chunked"));
+        p->head->chunked = field_is(coding, FERRY_STR("chunked"));
         p->other_coding |= !p->head->chunked;
     }
     return HEAD_WHOLE;
 }
 
 static head_result options_read(parser *p, ferry_str list) {
-    while (list.ptr) {
-        ferry_str option = field_trim(field_cut(&list, ','));
-        p->wants_close |= field_equal(option, FERRY_STR("close"));
-        p->wants_keep_alive |= field_equal(option, FERRY_STR("keep-alive"));
-    }
+    if (field_is(list, FERRY_STR(" keep-alive")))
+        p->wants_keep_alive = true;
+    else
+        while (list.ptr) {
+            ferry_str option = field_trim(field_cut(&list, ','));
+            p->wants_close |= field_is(option, FERRY_STR("close"));
+            p->wants_keep_alive |= field_is(option, FERRY_STR("keep-alive"));
+        }
     return HEAD_WHOLE;
 }
 
 static head_result expectation_read(parser *p, ferry_str value) {
     if (p->head->old) return HEAD_WHOLE;
-    p->head->expects_continue = field_equal(value, FERRY_STR("100-continue"));
+    p->head->expects_continue = field_is(value, FERRY_STR("100-continue"));
     return p->head->expects_continue ? HEAD_WHOLE : parser_refuse(p, 417, "unknown expectation");
 }
 
 static inline head_result field_note(parser *p, ferry_str name, ferry_str value) {
-    if (field_equal(name, FERRY_STR("Host"))) return host_read(p, field_trim(value));
-    if (field_equal(name, FERRY_STR("Connection"))) return options_read(p, value);
-    if (field_equal(name, FERRY_STR("Content-Length"))) return length_read(p, field_trim(value));
-    if (field_equal(name, FERRY_STR("Transfer-Encoding"))) return codings_read(p, value);
-    if (field_equal(name, FERRY_STR("Expect"))) return expectation_read(p, field_trim(value));
+    if (field_is(name, FERRY_STR("host"))) return host_read(p, field_trim(value));
+    if (field_is(name, FERRY_STR("connection"))) return options_read(p, value);
+    if (field_is(name, FERRY_STR("content-length"))) return length_read(p, field_trim(value));
+    if (field_is(name, FERRY_STR("transfer-encoding"))) return codings_read(p, value);
+    if (field_is(name, FERRY_STR("expect"))) return expectation_read(p, field_trim(value));
     return HEAD_WHOLE;
 }
 

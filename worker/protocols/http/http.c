@@ -178,6 +178,7 @@ static int http_moved(ferry_ctx *ctx) {
 static void http_close(ferry_ctx *ctx) {
     exchange *x = *exchange_slot(ctx);
     if (!x || x->calling || ctx->removed) return;
+    buffer_free(&x->collected); /* max_worker_buffers counts on getting it back now */
     if (exchange_is_streaming(x)) {
         if (x->output == OUTPUT_UNTIL_CLOSE) ferry_abort(ctx); /* a close would look like its end */
         if (exchange_limits(x)->access_log) access_log(x);

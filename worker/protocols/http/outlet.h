@@ -4,6 +4,9 @@
 
 #include "worker/pipeline/pipeline.h"
 
+/* A second write in a turn suggests a batch, which should not grow in many small steps. */
+enum { BATCH_ROOM = 1536 };
+
 typedef struct outlet {
     ferry_ctx *ctx;
     char *at;
@@ -14,20 +17,23 @@ typedef struct outlet {
 static inline bool outlet_open(outlet *o, ferry_ctx *ctx, size_t size) {
     if (UNLIKELY(!conn_takes_output(ctx->conn))) return false;
     *o = (outlet){.ctx = ctx, .target = LIKELY(!ctx->prev) ? &ctx->conn->output : &o->own};
-    o->at = buffer_reserve(o->target, size);
+    bool outgrown = o->target->data && size >= o->target->capacity - o->target->tail;
+    o->at = buffer_reserve(o->target, UNLIKELY(outgrown) && size < BATCH_ROOM ? BATCH_ROOM : size);
     if (UNLIKELY(!o->at)) conn_abort(ctx->conn);
     return o->at;
 }
 
 static inline void outlet_put(outlet *o, ferry_str bytes) {
-    if (bytes.len) o->at = mempcpy(o->at, bytes.ptr, bytes.len);
+    if (bytes.len) memcpy(o->at, bytes.ptr, bytes.len);
+    o->at += bytes.len;
 }
 
+/* The number is below 2^63 in base 10, and 2^60 in base 16. */
 static inline void outlet_put_number(outlet *o, uint64_t number, unsigned base) {
-    size_t digits = 1;
-    for (uint64_t rest = number; rest >= base; rest /= base) digits++;
-    for (size_t i = digits; i--; number /= base) o->at[i] = "0123456789abcdef"[number % base];
-    o->at += digits;
+    char *at = ++o->at;
+    for (uint64_t bound = base; bound <= number; bound *= base) at = ++o->at;
+    do *--at = "0123456789abcdef"[number % base];
+    while (number /= base);
 }
 
 static inline int outlet_close(outlet *o) {

@@ -7,19 +7,27 @@
 
 #include <stdio.h>
 
-enum { OWN_LINES_BYTES = 192 }; /* for the lines that follow the status, other than the module's */
+enum { OWN_LINES_BYTES = 200 }; /* the most that the server adds to the module's header lines */
 
-int response_add_field(exchange *x, ferry_str name, ferry_str value) {
+static inline __attribute__((always_inline)) int fields_append(exchange *x, ferry_str name,
+                                                               ferry_str value) {
     size_t length = name.len + strlen(": ") + value.len + strlen("\r\n");
     char *at = buffer_reserve(&x->fields, length);
     if (UNLIKELY(!at)) {
         x->fault = "out of memory";
         return FERRY_ENOMEM;
     }
-    at = mempcpy(mempcpy(at, name.ptr, name.len), ": ", 2);
-    mempcpy(value.len ? mempcpy(at, value.ptr, value.len) : at, "\r\n", 2);
+    outlet line = {.at = at};
+    outlet_put(&line, name);
+    outlet_put(&line, FERRY_STR(": "));
+    outlet_put(&line, value);
+    outlet_put(&line, FERRY_STR("\r\n"));
     buffer_commit(&x->fields, length);
     return 0;
+}
+
+int response_add_field(exchange *x, ferry_str name, ferry_str value) {
+    return fields_append(x, name, value);
 }
 
 static int response_misuse(exchange *x, const char *fault) {
@@ -39,7 +47,7 @@ static int response_set_type(exchange *x, ferry_str type) {
     if (UNLIKELY(x->typed || !field_is_value(type)))
         return response_misuse(x, "Content-Type is set twice, or has a control character");
     x->typed = true;
-    return response_add_field(x, FERRY_STR("Content-Type"), type);
+    return fields_append(x, FERRY_STR("Content-Type"), type);
 }
 
 int ferry_http_set_header(ferry_call *call, const char *text, ferry_str value) {
@@ -120,9 +128,12 @@ static void response_write(exchange *x, exchange_output output, uint64_t length,
     x->sent = body.len;
 
     outlet o;
-    ferry_str first = status_line(x->status), fields = buffer_bytes(&x->fields);
-    if (!outlet_open(&o, x->ctx, first.len + OWN_LINES_BYTES + fields.len + body.len)) return;
-    outlet_put(&o, first);
+    ferry_str fields = buffer_bytes(&x->fields);
+    if (!outlet_open(&o, x->ctx, OWN_LINES_BYTES + fields.len + body.len)) return;
+    if (LIKELY(x->status == 200))
+        outlet_put(&o, FERRY_STR("HTTP/1.1 200 OK\r\n"));
+    else
+        outlet_put(&o, status_line(x->status));
     if (LIKELY(!x->dated)) outlet_put(&o, (ferry_str){status_date_line(), DATE_LINE_BYTES});
     outlet_put(&o, fields);
     if (LIKELY(status_has_content(x->status))) response_put_framing(&o, x, length);

@@ -42,6 +42,7 @@ static int websocket_moved(ferry_ctx *ctx) {
 static void websocket_close(ferry_ctx *ctx) {
     uint16_t code = session_parting_code(ctx->conn);
     if (code != CLOSE_ABNORMAL) send_close(ctx, code, FERRY_STR(""));
+    buffer_free(&session_of(ctx)->message); /* max_worker_buffers counts on getting it back now */
 }
 
 static int session_save(const void *state, ferry_out *out, uint32_t version) {

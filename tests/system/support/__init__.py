@@ -2,4 +2,4 @@
 import pytest
 
 pytest.register_assert_rewrite("support.audit", "support.client", "support.counter",
-                               "support.server")
+                               "support.server", "support.web")

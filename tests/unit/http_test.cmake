@@ -1,0 +1,1 @@
+target_sources(http_test PRIVATE system/modules/web.c)

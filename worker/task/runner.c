@@ -1,4 +1,5 @@
 /* The consumer's end: a task worker pulls tasks from every ring, one at a time, and runs them. */
+#include "shared/base/recycler.h"
 #include "shared/log/log.h"
 #include "worker/bus/outbox.h"
 #include "worker/loop/turn.h"
@@ -35,6 +36,7 @@ typedef struct lent_result {
 
 static running *current;
 static list lent = LIST_INIT(lent);
+static recycler spare_results;
 static uint32_t next_ring;
 static bool resigned, relay_owed = true;
 
@@ -46,7 +48,7 @@ static bool rings_have_work(void) {
 
 static void lent_add(const task_cell *cell, uint64_t state, task_payload payload) {
     if (LIKELY(payload.length <= TASK_INLINE_BYTES)) return;
-    lent_result *r = must_alloc(sizeof *r);
+    lent_result *r = recycler_take(&spare_results, sizeof *r);
     *r = (lent_result){{0}, cell, state, payload};
     list_append(&lent, &r->link);
 }
@@ -60,7 +62,7 @@ static void lent_reclaim(bool thorough) {
         }
         payload_free(r->payload);
         list_remove(&r->link);
-        free(r);
+        recycler_give(&spare_results, r);
     }
 }
 

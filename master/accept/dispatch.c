@@ -18,8 +18,8 @@ enum { MOST_HELD = 16 * ARRIVAL_BATCH, MOST_UNREAD = 8 * ARRIVAL_BATCH, LONGEST_
 
 typedef struct held_conn {
     int fd; /* -1 once it has left */
-    listener *listener;
     arrival arrival;
+    listener *listener;
     child *chosen;
 } held_conn;
 
@@ -126,7 +126,7 @@ static void held_hand_out(void) {
 
 static void held_add(int fd, listener *l, arrival a) {
     l->references++;
-    held[held_count++] = (held_conn){fd, l, a, NULL};
+    held[held_count++] = (held_conn){fd, a, l, NULL};
 }
 
 static bool held_has_room(unsigned count) {
@@ -215,7 +215,7 @@ static peer peer_from(const struct sockaddr_storage *address) {
     const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
     if (p.family == AF_INET) memcpy(p.address, &v4->sin_addr, sizeof v4->sin_addr);
     if (p.family == AF_INET6) memcpy(p.address, &v6->sin6_addr, sizeof v6->sin6_addr);
-    if (p.family != AF_UNIX) p.port = ntohs(v4->sin_port);
+    if (p.family == AF_INET || p.family == AF_INET6) p.port = ntohs(v4->sin_port);
     return p;
 }
 

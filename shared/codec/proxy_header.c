@@ -49,8 +49,9 @@ static ptrdiff_t text_header_read(ferry_str bytes, peer *client) {
     if (!end) return bytes.len < LONGEST_LINE ? 0 : FERRY_EPROTOCOL;
     size_t length = (size_t)(end - bytes.ptr) + 1;
     if (end[-1] != '\r' || memchr(bytes.ptr, 0, length)) return FERRY_EPROTOCOL;
-    char line[LONGEST_LINE] = "";
-    memcpy(line, bytes.ptr, length - strlen("\r\n"));
+    char line[LONGEST_LINE];
+    memcpy(line, bytes.ptr, length);
+    line[length - 2] = '\0';
     return line_read(line + TEXT_SIGNATURE.len, client) ? (ptrdiff_t)length : FERRY_EPROTOCOL;
 }
 

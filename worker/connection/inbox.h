@@ -14,7 +14,7 @@ typedef struct inbox_taker {
 } inbox_taker;
 
 /* Also tells the master how many connections this worker has room for. */
-void inbox_start(int socket, inbox_taker taker);
+void inbox_start(int socket, inbox_taker chosen);
 
 /* Takes everything that is waiting. */
 void inbox_drain(void);

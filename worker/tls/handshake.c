@@ -18,6 +18,8 @@ enum { HEADER_READ_BYTES = 512 };
 
 typedef struct handshake {
     list link;
+    list turn; /* in a queue, while its socket is ready */
+    bool begun;
     relay *relay;
     SSL *ssl; /* the relay's, as is the socket */
     int socket;
@@ -30,9 +32,14 @@ typedef struct handshake {
 
 static list handshakes = LIST_INIT(handshakes);
 
+/* Handshakes are slow, so they share a budget each turn and the relays go on between them. Those
+ * that have begun go first, or a crowd could bring every one of them to its deadline half done. */
+static list continuing = LIST_INIT(continuing), beginning = LIST_INIT(beginning);
+
 static void handshake_free(handshake *h) {
     timer_stop(&h->deadline);
     list_remove(&h->link);
+    list_remove(&h->turn);
     site_release(h->site);
     buffer_free(&h->header);
     free(h);
@@ -118,19 +125,39 @@ static void handshake_negotiate(handshake *h) {
         handshake_drop(h); /* a health check, which connects and leaves */
 }
 
-static void handshake_continue(void *owner) {
+/* Most get their turn before the next poll, and only the rest have their socket unwatched. */
+static void handshake_ready(void *owner) {
     handshake *h = owner;
-    if (h->awaits_header)
-        handshake_read_header(h);
+    if (list_empty(&h->turn))
+        list_append(h->begun ? &continuing : &beginning, &h->turn);
     else
-        handshake_negotiate(h);
+        relay_wait(h->relay, 0);
+}
+
+bool handshake_has_work(void) {
+    return !list_empty(&continuing) || !list_empty(&beginning);
+}
+
+void handshake_run(void) {
+    while (handshake_has_work()) {
+        list *next = list_shift(list_empty(&continuing) ? &beginning : &continuing);
+        handshake *h = CONTAINER_OF(next, handshake, turn);
+        if (h->awaits_header) {
+            relay_wait(h->relay, UV_READABLE);
+            handshake_read_header(h);
+        } else {
+            h->begun = true;
+            handshake_negotiate(h);
+        }
+        if (turn_spent()) return;
+    }
 }
 
 /* OpenSSL takes its buffers only when it is first run, so a silent client costs little. */
 bool handshake_start(int socket, site *s, const arrival *a) {
     handshake *h = must_alloc(sizeof *h);
     h->ssl = site_accept(s);
-    if (!(h->relay = relay_new(socket, h->ssl, handshake_continue, h))) {
+    if (!(h->relay = relay_new(socket, h->ssl, handshake_ready, h))) {
         free(h);
         return false;
     }
@@ -140,6 +167,7 @@ bool handshake_start(int socket, site *s, const arrival *a) {
     h->arrival = *a;
     h->deadline.fire = handshake_expire;
     timer_start(&h->deadline, turn_time + site_limits(s)->handshake_timeout);
+    list_init(&h->turn);
     list_append(&handshakes, &h->link);
     relay_wait(h->relay, UV_READABLE);
     return true;

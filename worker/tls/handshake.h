@@ -8,4 +8,8 @@
 /* Takes over the socket. Returns false if it had to close it for lack of memory. */
 bool handshake_start(int socket, site *s, const arrival *a);
 
+/* For the turn: takes the next step of those whose sockets are ready, within the budget. */
+bool handshake_has_work(void);
+void handshake_run(void);
+
 void handshake_drop_all(void);

@@ -74,7 +74,10 @@ static bool tls_unfinished(void) {
 }
 
 int tls_start(channel *to_master, int inbox, problem *p) {
-    static turn_source source = {.flush = handoff_flush, .unfinished = tls_unfinished};
+    static turn_source source = {.has_work = handshake_has_work,
+                                 .run = handshake_run,
+                                 .flush = handoff_flush,
+                                 .unfinished = tls_unfinished};
     if (libssl_load(p)) return FERRY_EFAILED;
     master = to_master;
     turn_add_source(&source);

@@ -68,6 +68,8 @@ static int call_prepare(call *c, char *const *words) {
     ferry_out args = {0};
     int failed = read_words(c, words, &url, &method, &args) ||
                  url_parse(&c->peer, url, (place){"call", 0}, c->problem);
+    if (!failed && c->ca && !c->peer.tls.enabled)
+        failed = problem_set(c->problem, "--ca needs a URL with TLS, such as rpc+tls://...");
     ferry_put_array(&c->request, 4);
     ferry_put_uint(&c->request, RPC_REQUEST);
     ferry_put_uint(&c->request, CALL_ID);

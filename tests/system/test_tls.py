@@ -163,6 +163,18 @@ def test_a_handshake_may_come_byte_by_byte_while_others_are_served(secure):
     assert slow.read_line().endswith("TLSv1.3")
 
 
+def test_a_crowd_of_handshakes_is_served(secure):
+    server = secure(handshake_timeout="1m")
+    crowd = [server.rpc("rpc+tls", shake=False) for _ in range(100)]
+    wait_for(lambda: server.workers("tls")[0]["connections"] == 100, "the crowd to be taken")
+    with server.frozen(server.pids("tls")[0]):
+        for client in crowd:
+            client.socket.raw.sendall(client.socket.hello())
+    for client in crowd:
+        client.socket.shake_hands()
+    assert [client.call("count") for client in crowd] == [1] * 100
+
+
 def test_a_handshake_has_a_deadline(secure):
     server = secure(handshake_timeout="100ms")
     silent, slow = (server.rpc("rpc+tls", shake=False) for _ in range(2))
@@ -282,6 +294,7 @@ def test_ferry_call_verifies_the_server(secure):
     by_name = url.replace("127.0.0.1", "localhost")
     assert call(*trust, by_name, "tls", '"server_name"').stdout == '"localhost"\n'
     assert "unable to get local issuer" in call(url, "pid").stderr
+    assert "--ca needs" in call(*trust, url.replace("+tls", ""), "pid").stderr
     assert "No such file" in call("--ca", "/nowhere", url, "pid").stderr
     server.reload(listen=[{"url": "rpc+tls", **tls.authority().issue("x", "other.test").settings}])
     assert "IP address mismatch" in call(*trust, url, "pid").stderr

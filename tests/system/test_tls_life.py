@@ -223,6 +223,24 @@ def test_plaintext_waits_for_an_io_worker_with_room(start):
         client.close()
 
 
+def test_at_the_descriptor_limit_new_connections_wait(start):
+    server = start(listen=["rpc+tls"], handshake_timeout="1m", prefix=["prlimit", "--nofile=128"])
+    clients = [server.rpc("rpc+tls", shake=False) for _ in range(100)]
+    server.wait_counter("accept_pauses")
+    server.wait_log("new connections wait")
+
+    def visit(client):
+        client.socket.shake_hands()
+        assert client.call("count") == 1
+
+    for client in clients[:40]:
+        visit(client)
+    for earlier, client in zip(clients, clients[40:]):
+        earlier.close()
+        visit(client)
+    assert server.counter("connections_dropped") == server.counter("tls_handshakes_failed") == 0
+
+
 def test_a_stop_delivers_everything_and_then_close_notify(start):
     server = start(modules=MODULES, listen=["shell+tls", "polite+tls", "rpc+tls"])
     slow, polite = server.connect("shell+tls", window=4 * KIB), server.connect("polite+tls")

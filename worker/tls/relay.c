@@ -14,11 +14,16 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
 enum { RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH, TURN_BYTES = 4 * RECORD_BYTES };
+
+/* The far end judges a slow peer by what the relay takes from it. If the kernel queued megabytes,
+ * the relay would take nothing for minutes from a download that is going well. */
+enum { MOST_UNSENT = 2 * TURN_BYTES };
 
 /* A lingering relay closes once the peer has everything and has been silent this long. */
 enum { LINGER_MS = 300, DISMISSAL_MS = 1000 };
@@ -310,6 +315,7 @@ void relay_join(relay *r, int plaintext, uint64_t close_timeout) {
     r->close_timeout = close_timeout;
     r->more_to_decrypt = libssl.SSL_has_pending(r->ssl);
     libssl.SSL_free_buffers(r->ssl);
+    setsockopt(r->secure.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
     side_open(r, &r->plain, plaintext);
     relay_advance(r, 0, 0);
 }

@@ -47,6 +47,7 @@ void master_stop(int status) {
     reload_abort();
     listener_serve(NULL);
     listener_close_unserved();
+    broker_pump();
     staff_stop_all();
 }
 

@@ -202,6 +202,10 @@ static void stop_connections(bool with_socket) {
     }
 }
 
+static bool others_need_actors(void) {
+    return orders.role == LAUNCH_IO && self.commons.bus->winding_down;
+}
+
 static void worker_serve(void) {
     channel_resume(master);
     while (stage == SERVING) loop_step();
@@ -213,8 +217,8 @@ static void worker_serve(void) {
     self.finishing = true;
     if (orders.role == LAUNCH_TLS) tls_stop();
     stop_connections(true);
-    while (stage != OUT_OF_TIME && (turn_unfinished() || turn_has_work())) {
-        if (!conn_socket_count()) stop_connections(false);
+    while (stage != OUT_OF_TIME && (turn_unfinished() || turn_has_work() || others_need_actors())) {
+        if (!conn_socket_count() && !others_need_actors()) stop_connections(false);
         loop_step();
     }
 }

@@ -39,7 +39,8 @@ static party *actor_place(const party *sender, bool *later) {
     child *best = NULL;
     for (uint32_t step = 1; step <= g->segment.seat_count; step++) {
         child *c = &g->children[(rotation + step) % g->segment.seat_count];
-        if (!child_reads(c) || c->state != CHILD_READY || c->stalled || c->dead) continue;
+        bool stays = c->state == CHILD_READY || (shared.bus->winding_down && !c->renewed);
+        if (!child_reads(c) || !stays || c->stalled || c->dead) continue;
         if (!best || c->party.actors < best->party.actors) best = c;
     }
     if (!best) return NULL;
@@ -157,9 +158,24 @@ static void broker_poll(uv_timer_t *timer) {
     broker_pump();
 }
 
+/* Calls that are being finished in one worker may need the actors of another. */
+static void broker_wind_down(void) {
+    bool loaded = false;
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) loaded |= c->role == LAUNCH_IO && c->pid && child_load(c);
+    }
+    if (atomic_exchange(&shared.bus->winding_down, loaded) == loaded || loaded) return;
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            if (child_reads(c)) eventfd_write(g->bells.fd[c->index], 1);
+        }
+    }
+}
+
 /* The master announces its sleep first, and the round is its last look. */
 void broker_pump(void) {
     if (!shared.bus) return;
+    if (master.stopping) broker_wind_down();
     uint64_t before = shared.bus->tail;
     bool more = true;
     for (int i = 0; more && i < MOST_ROUNDS; i++) {

@@ -5,14 +5,24 @@
 #include "worker/bus/outbox.h"
 #include "worker/bus/roster.h"
 #include "worker/loop/turn.h"
+#include "worker/task/future.h"
 
 #include <sys/param.h>
 
 bool bus_replaying;
 
 static bool reading, rejoin_owed, out_of_sync;
-static uint64_t position, acting_at, hurry_to;
+static uint64_t position, acting_at;
 static list detached = LIST_INIT(detached);
+
+typedef struct postponed {
+    uint64_t position;
+    ferry_future future;
+    int code;
+    uint32_t length;
+} postponed;
+
+static buffer postponed_queue; /* each is followed by its outcome */
 
 uint64_t bus_position(void) {
     return position;
@@ -22,8 +32,28 @@ static uint64_t bus_tail(void) {
     return atomic_load(&self.commons.bus->tail);
 }
 
-void bus_hurry(void) {
-    hurry_to = bus_tail();
+static void complete_now(ferry_future id, int code, ferry_str outcome) {
+    future *f = future_find(id);
+    if (f) future_complete(f, code, outcome);
+}
+
+void bus_complete_later(ferry_future id, int code, ferry_str outcome) {
+    postponed p = {bus_tail(), id, code, (uint32_t)outcome.len};
+    if (!reading || !buffer_reserve(&postponed_queue, sizeof p + outcome.len)) {
+        complete_now(id, reading ? FERRY_ENOMEM : code, reading ? FERRY_STR("") : outcome);
+        return;
+    }
+    buffer_append(&postponed_queue, &p, sizeof p);
+    buffer_append(&postponed_queue, outcome.ptr, outcome.len);
+}
+
+static void postponed_complete(void) {
+    for (postponed p; postponed_queue.data; buffer_consume(&postponed_queue, sizeof p + p.length)) {
+        const char *first = buffer_bytes(&postponed_queue).ptr;
+        memcpy(&p, first, sizeof p);
+        if (p.position > position) return;
+        complete_now(p.future, p.code, (ferry_str){first + sizeof p, p.length});
+    }
 }
 
 bool bus_reaches(const presence *p) {
@@ -57,6 +87,11 @@ void bus_attach_presence(presence *p) {
 
 void bus_attach(conn *c) {
     if (c->detached && c->extras->presence) bus_attach_presence(c->extras->presence);
+}
+
+void bus_fail(ferry_ctx *ctx, int code) {
+    ctx_fail(ctx, code);
+    if (ctx->conn->deaf) conn_close(ctx->conn);
 }
 
 static void presence_gone(presence *p) {
@@ -175,7 +210,7 @@ static void bus_read(uint64_t tail) {
             position = next;
         else
             bus_overrun();
-        if (turn_spent() && position >= hurry_to) break;
+        if (turn_spent()) break;
     }
 }
 
@@ -183,7 +218,7 @@ static void bus_read(uint64_t tail) {
 static uint64_t bus_replay(uint64_t from) {
     bus_replaying = true;
     while (from < position && (from = bus_step(from)))
-        if (turn_spent() && position >= hurry_to) break;
+        if (turn_spent()) break;
     bus_replaying = false;
     return from;
 }
@@ -229,12 +264,14 @@ void bus_relieve(void) {
 }
 
 static bool bus_has_work(void) {
-    return position != bus_tail() || rejoin_owed || self.seat->bus_needs != bus_needs();
+    return position != bus_tail() || rejoin_owed || postponed_queue.data ||
+           self.seat->bus_needs != bus_needs();
 }
 
 static void bus_run(void) {
     if (UNLIKELY(rejoin_owed)) bus_rejoin();
     if (LIKELY(!rejoin_owed)) bus_read(bus_tail());
+    if (LIKELY(!rejoin_owed)) postponed_complete();
     uint64_t needs = bus_needs();
     if (LIKELY(position == self.seat->bus_position && needs == self.seat->bus_needs)) return;
     atomic_store_explicit(&self.seat->bus_position, position, memory_order_relaxed);
@@ -252,9 +289,10 @@ void bus_start(void) {
 void bus_join(void) {
     reading = true;
     self.seat->on_bus = true;
-    self.seat->bus_needs = self.seat->bus_position = position = hurry_to = bus_tail();
+    self.seat->bus_needs = self.seat->bus_position = position = bus_tail();
 }
 
 void bus_stop(void) {
     presence_each(presence_free);
+    buffer_free(&postponed_queue);
 }

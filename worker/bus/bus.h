@@ -11,8 +11,8 @@ void bus_stop(void);
 /* It has acted on everything before this. */
 uint64_t bus_position(void);
 
-/* The next turn's reading ignores the budget until it has caught up with the bus as it is now. */
-void bus_hurry(void);
+/* Gives a future its outcome once this worker has acted on all that is on the bus now. */
+void bus_complete_later(ferry_future id, int code, ferry_str outcome);
 
 /* A detached connection gets nothing, and the bus keeps what it misses. When it is attached again,
  * here or in another worker, it first gets all of that. Both are harmless if there is no presence.
@@ -33,6 +33,10 @@ extern bool bus_replaying;
 static inline bool bus_reaches_conn(const conn *c) {
     return LIKELY(!c->detached) ? !bus_replaying : bus_reaches(c->extras->presence);
 }
+
+/* A message could not be given. Unless a handler takes the error, the connection closes without
+ * waiting for its calls, since later messages would follow a gap. */
+void bus_fail(ferry_ctx *ctx, int code);
 
 /* Acting on each kind of record. */
 void topic_deliver(const record *r);

@@ -32,7 +32,7 @@ void handle_deliver(presence *p, const record *r) {
     if (r->type == RECORD_WRITE) {
         int code =
             pipeline_write_from_tail(c, &(ferry_msg){NULL, (void *)r->payload.ptr, r->payload.len});
-        if (UNLIKELY(code) && c->head) ctx_fail(c->head, code);
+        if (UNLIKELY(code) && c->head) bus_fail(c->head, code);
     } else if (r->type == RECORD_CLOSE) {
         conn_close(c);
     } else {

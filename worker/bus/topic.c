@@ -64,8 +64,6 @@ static const encoding *delivery_encoding(delivery *d, const handler *h) {
     return e;
 }
 
-/* A subscriber that cannot be given a message gets an error, which closes it unless it is handled.
- */
 static void subscriber_visit(ferry_ctx *ctx, void *arg) {
     delivery *d = arg;
     const ferry_hooks *hooks = &ctx->handler->hooks;
@@ -81,7 +79,7 @@ static void subscriber_visit(ferry_ctx *ctx, void *arg) {
         code = hooks->message(ctx, d->record->name, &values);
         scope_switch(outer);
     }
-    if (UNLIKELY(code)) ctx_fail(ctx, code);
+    if (UNLIKELY(code)) bus_fail(ctx, code);
 }
 
 /* The copies of one message could take all memory before the turn ends. */

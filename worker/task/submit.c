@@ -66,10 +66,15 @@ static void cell_collect(task_cell *cell) {
     bool done = task_state_phase(state) == TASK_DONE;
     ferry_str outcome = done ? payload_bytes(cell, cell->result, last_consumer) : (ferry_str){0};
     int code = outcome.ptr ? MIN(cell->code, 0) : FERRY_ELOST;
-    if (UNLIKELY(done && cell->used_bus)) bus_hurry();
     if (LIKELY(f)) {
         if (UNLIKELY(code == FERRY_ETIMEOUT)) self_count(tasks_timed_out);
-        future_deliver(f, code, outcome.ptr ? outcome : FERRY_STR(""));
+        if (!outcome.ptr) outcome = FERRY_STR("");
+        if (UNLIKELY(done && cell->used_bus)) {
+            future_on_abandon(f, NULL, NULL); /* what the task has sent arrives first */
+            bus_complete_later(f->id, code, outcome);
+        } else {
+            future_deliver(f, code, outcome);
+        }
     }
     *future_of(cell) = NULL;
     payload_free(cell->args);

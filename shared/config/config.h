@@ -93,6 +93,7 @@ typedef struct config {
     uint64_t task_grace; /* how long a task may run past its deadline */
 
     uint64_t bus_size, max_handles;
+    uint64_t table_capacity, table_entry_size;
 
     uint64_t stall_skip, stall_report, stall_timeout;
     uint64_t start_timeout, stop_timeout, drain_timeout;

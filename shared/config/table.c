@@ -113,6 +113,11 @@ const setting settings[] = {
      .description = "A task's deadline"},
     {SERVER(task_grace, SETTING_DURATION), WITHIN(1, DAY), .initial = "5s",
      .description = "How long a task may run past its deadline before its worker is replaced"},
+
+    {SERVER(table_capacity, SETTING_COUNT), WITHIN(1, 32000000), .initial = "250000",
+     .needs_restart = true, .section = "Table", .description = "Keys that the shared table holds"},
+    {SERVER(table_entry_size, SETTING_SIZE), WITHIN(32, MIB), .initial = "2KiB",
+     .needs_restart = true, .description = "The most that one key and its value take together"},
 };
 
 const size_t setting_count = COUNT_OF(settings);

@@ -623,6 +623,41 @@ ferry_str ferry_actor_key(const ferry_ctx *ctx);
 /* Whether this actor is starting afresh because its worker crashed. */
 bool ferry_actor_was_reset(const ferry_ctx *ctx);
 
+/* == The table == */
+
+/* One hash map for the whole server, which outlasts reloads, upgrades and crashes. Each function is
+ * atomic, and never waits for another worker. Keys and values are any bytes.
+ *
+ * A key that is missing or has expired is FERRY_EUNKNOWN. A key and value that together pass
+ * `table_entry_size` are FERRY_ETOOBIG. A new key past `table_capacity` is FERRY_EFULL: nothing is
+ * ever evicted. A `ttl` is how long the key is to last, with 0 for ever. */
+
+/* A `ttl` that leaves the key's expiry as it is. */
+#define FERRY_TTL_KEEP UINT64_MAX
+
+/* Gives a copy of the value, valid until the next ferry_table_get returns. */
+int ferry_table_get(ferry_str key, ferry_str *value);
+
+/* Adds the key, or replaces its value. */
+int ferry_table_set(ferry_str key, ferry_str value, uint64_t ttl);
+
+/* The same if the value is now `expected`, or with NULL if the key is missing. FERRY_ECONFLICT
+ * otherwise. */
+int ferry_table_compare_set(ferry_str key, const ferry_str *expected, ferry_str value,
+                            uint64_t ttl);
+
+/* Adds to a value that is a 64-bit integer in decimal, and gives the sum unless `sum` is NULL. A
+ * missing key starts from 0 and gets the `ttl`; any other keeps its expiry. FERRY_EARGS if the
+ * value is not such a number, or the sum would not be. */
+int ferry_table_increment(ferry_str key, int64_t amount, uint64_t ttl, int64_t *sum);
+
+/* Removes the key. */
+int ferry_table_delete(ferry_str key);
+
+/* Change and tell how long the key is to last. */
+int ferry_table_expire(ferry_str key, uint64_t ttl);
+int ferry_table_ttl(ferry_str key, uint64_t *ttl);
+
 /* == MessagePack-RPC == */
 
 /* Registers a method, which serves requests and notifications on the I/O loop. */

@@ -43,7 +43,9 @@
     X(tls_handshakes, "TLS handshakes that succeeded")                                             \
     X(tls_resumptions, "TLS handshakes that resumed a session")                                    \
     X(tls_handshakes_failed, "TLS handshakes that failed or passed handshake_timeout")             \
-    X(proxy_headers_refused, "Connections closed for lack of a valid PROXY protocol header")
+    X(proxy_headers_refused, "Connections closed for lack of a valid PROXY protocol header")       \
+    X(table_full, "New keys refused by table_capacity")                                            \
+    X(table_too_big, "Entries refused by table_entry_size")
 
 #define COUNTER_ENUM(name, help) COUNTER_##name,
 typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;

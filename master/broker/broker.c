@@ -222,6 +222,7 @@ void broker_enrol(child *c, launch *orders) {
 }
 
 void broker_child_gone(child *c) {
+    table_release(&shared.table, c->pid);
     if (!c->party.id) return;
     c->dead = true;
     router_take(&c->party, child_outbox(c), true);

@@ -10,13 +10,14 @@
 enum { ALIGNMENT = 1 << 16 };
 
 typedef struct layout {
-    size_t handles, records, overhang;
+    size_t handles, table, records, overhang;
 } layout;
 
 static layout commons_plan(const config *c) {
     layout at = {.handles = sizeof(bus_memory)};
-    at.records = roundup(at.handles + sizeof(handles_memory) + c->max_handles * sizeof(uint64_t),
-                         (size_t)ALIGNMENT);
+    at.table = roundup(at.handles + sizeof(handles_memory) + c->max_handles * sizeof(uint64_t),
+                       (size_t)ALIGNMENT);
+    at.records = roundup(at.table + table_size(c), (size_t)ALIGNMENT);
     at.overhang = at.records + power_of_two_from(c->bus_size);
     return at;
 }
@@ -37,6 +38,7 @@ int commons_map(commons *shared, const config *c, int fd) {
         .handles = {(handles_memory *)(memory + at.handles), (uint32_t)c->max_handles},
         .records = {memory + at.records, at.overhang - at.records, size - at.overhang},
     };
+    table_attach(&shared->table, memory + at.table, c);
     return 0;
 }
 

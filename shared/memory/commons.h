@@ -6,6 +6,7 @@
 #include "shared/bus/stream.h"
 #include "shared/config/config.h"
 #include "shared/ipc/bell.h"
+#include "shared/memory/table.h"
 
 /* Only the master writes these, apart from the marks that ringers leave on its bell.
  *
@@ -26,6 +27,7 @@ typedef struct commons {
     bus_memory *bus;
     size_t size;
     handles handles;
+    table table;
     stream records;
 } commons;
 

@@ -64,6 +64,14 @@ static int publish(ferry_call *call) {
     return ferry_publish(topic, value);
 }
 
+static int incr(ferry_call *call) {
+    ferry_str key = ferry_get_str(ferry_args(call));
+    if (ferry_end(ferry_args(call))) return ferry_fail(call, FERRY_EARGS, "incr takes a key");
+    int64_t sum;
+    int code = ferry_table_increment(key, 1, 0, &sum);
+    return code ? code : ferry_put_int(ferry_reply(call), sum);
+}
+
 static int visit(ferry_call *call) {
     ferry_str room = ferry_get_str(ferry_args(call));
     if (ferry_end(ferry_args(call)))
@@ -87,6 +95,7 @@ FERRY_MODULE(m) {
 
     ferry_method(m, "subscribe", subscribe, NULL);
     ferry_method(m, "publish", publish, NULL);
+    ferry_method(m, "incr", incr, NULL);
     FERRY_ACTOR(m, "demo-room", 0, .state = counter);
     ferry_task(m, "demo-visit", count, "demo-room");
     ferry_method(m, "visit", visit, NULL);

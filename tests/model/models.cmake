@@ -1,0 +1,16 @@
+# Each model must hold, and must fail with each BUG_ switch that its source mentions.
+file(GLOB models CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.pml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${models})
+foreach(model ${models})
+  get_filename_component(name ${model} NAME_WE)
+  add_test(NAME model_${name} COMMAND ${CMAKE_CURRENT_LIST_DIR}/check ${model})
+  file(READ ${model} text)
+  string(REGEX MATCHALL "BUG_[A-Z_]+" bugs "${text}")
+  list(REMOVE_DUPLICATES bugs)
+  foreach(bug ${bugs})
+    string(TOLOWER model_${name}_${bug} test)
+    add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_LIST_DIR}/check ${model} ${bug})
+  endforeach()
+endforeach()
+add_test(NAME model_ring_bells COMMAND ${CMAKE_CURRENT_LIST_DIR}/check
+                                       ${CMAKE_CURRENT_LIST_DIR}/ring.pml BELLS)

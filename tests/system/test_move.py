@@ -160,12 +160,12 @@ def test_a_pending_future_keeps_its_connection_in_service_on_the_old_worker(star
 
 
 def test_a_connection_that_stays_pinned_is_closed_after_the_drain_deadline(start):
-    server = start(**release(), stop_timeout="300ms")
+    server = start(**release(), drain_timeout="300ms", stop_timeout="10m")
     [pinned] = counters(server, 1)
     pinned.ask("pin")
-    server.reload(drain_timeout="300ms", stop_timeout=None)
+    server.reload()
     assert pinned.read_to_end() == b""
-    server.wait_log("abandoning 1 connections")
+    assert server.counter("closed_deadline") == 1
 
 
 def test_a_connection_with_calls_always_in_flight_moves(start):

@@ -658,6 +658,9 @@ int ferry_table_delete(ferry_str key);
 int ferry_table_expire(ferry_str key, uint64_t ttl);
 int ferry_table_ttl(ferry_str key, uint64_t *ttl);
 
+/* A hint that up to 32 keys are about to be used, so that the waits for their memory overlap. */
+void ferry_table_prefetch(const ferry_str *keys, size_t count);
+
 /* == MessagePack-RPC == */
 
 /* Registers a method, which serves requests and notifications on the I/O loop. */

@@ -35,7 +35,7 @@ static party *actor_place(const party *sender, bool *later) {
     generation *g = generation_current;
     const generation *asking = sender ? CONTAINER_OF(sender, child, party)->generation : g;
     *later = !master.stopping && (!asking || asking->served || asking->wanted);
-    if (!g || !asking->served) return NULL;
+    if (!g || !asking || !asking->served) return NULL;
     child *best = NULL;
     for (uint32_t step = 1; step <= g->segment.seat_count; step++) {
         child *c = &g->children[(rotation + step) % g->segment.seat_count];

@@ -55,6 +55,7 @@ void carry_fd_list(carrier *c, fd_list *fds) {
 
 /* A snapshot that is carried twice is one again afterwards: its executable's number names it. */
 void carry_snapshot(carrier *c, snapshot **at) {
+    MUST(c->in || *at);
     int executable = c->in ? -1 : (*at)->executable;
     carry_fd(c, &executable);
     snapshot read = {.references = 1, .executable = executable}, *s = c->in ? &read : *at;

@@ -63,7 +63,7 @@ static char *buffer_relocate(buffer *b, unsigned order) {
         pool.live -= b->capacity;
     } else {
         if (!data && !(data = malloc(capacity))) return NULL;
-        if (length) memcpy(data, b->data + b->head, length);
+        if (b->data) memcpy(data, b->data + b->head, length);
         buffer_free(b);
     }
     pool.live += capacity;

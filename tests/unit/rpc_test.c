@@ -47,10 +47,16 @@ static int quit(ferry_call *call) {
     return 0;
 }
 
+static int shut(ferry_call *call) {
+    ferry_shutdown(ferry_call_ctx(call));
+    return 0;
+}
+
 static int init(ferry_module *m) {
     FERRY_HANDLER(m, "count", .state = {.size = sizeof(int), .flags = FERRY_STATE_SCRATCH});
     ferry_method(m, "echo", echo, NULL);
     ferry_method(m, "note", note, NULL);
+    ferry_method(m, "shut", shut, NULL);
     ferry_blocking_method(m, "task", note, NULL);
     ferry_method(m, "later", later, NULL);
     ferry_method(m, "push", push, NULL);
@@ -264,6 +270,13 @@ TEST(a_method_that_closes_is_answered_and_is_the_last) {
     SEND(client, "\x94\0\1\xa4quit\x90\x94\0\2\xa4note\x90");
     ASSERT_TAKES(client, REPLY "\xc0");
     ASSERT_TRACE("");
+}
+
+TEST(a_shutdown_follows_the_replies_of_the_same_read) {
+    serve();
+    ferry_client_send(client, FERRY_STR(ECHO_CALL "\7\x93\2\244shut\x90"));
+    ck_assert(ferry_str_equal(ferry_client_take(client), FERRY_STR(REPLY "\7")));
+    ck_assert(ferry_client_sees_end(client));
 }
 
 TEST(each_connection_has_its_own_state) {

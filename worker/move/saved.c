@@ -23,7 +23,7 @@ static const attachment_kind *const attachment_kinds[] = {&timer_attachment, &to
 static int write_state(ferry_out *out, const plan_step *step, problem *why) {
     ferry_out state = {0};
     int code = 0;
-    if (step->version) {
+    if (step->source && step->version) {
         const handler *h = step->source->handler;
         scope outer = scope_switch((scope){NULL, h->entry.id});
         code = h->hooks.state.save(step->source->state, &state, step->version);

@@ -61,7 +61,7 @@ future *future_new(void) {
 
 static void future_free(future *f) {
     if (UNLIKELY(f->status && !f->heard && f->status != FERRY_ECANCELLED)) {
-        log_limited(FERRY_WARN, "nobody listened to the failure of a future made by %s: %s: %s",
+        log_limited(FERRY_WARN, "nobody listened to the failure of a future of %s: %s: %s",
                     registry_label(f->activity), ferry_error_name(f->status), ferry_cause(f->id));
         self_count(failures_unheard);
     }

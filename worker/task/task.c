@@ -46,6 +46,8 @@ ferry_future ferry_submit(const char *name, const ferry_out *args) {
 int ferry_post(const char *name, const ferry_out *args) {
     future *f = future_find(ferry_submit(name, args));
     if (!f) return FERRY_EROLE;
+    const entry *posted = registry_find(&task_kind, ferry_cstr(name));
+    if (posted) f->activity = posted->id; /* so that a failure names the task */
     future_disown(f);
     future_let_go(f);
     return f->status == FERRY_PENDING ? 0 : f->status;

@@ -46,12 +46,18 @@ class Site:
 
 def ferry(site: Site) -> list[object]:
     service, build = site.workload.service, site.rig.build
-    listener: dict[str, object] = {"url": f"{service}://127.0.0.1:{site.port}"}
-    modules: list[object] = [f"{build}/modules/demo.so"]
-    if service == "rpc":
-        modules.append(f"{build}/bench/bench.so")
-    config = {"modules": modules, "listen": [listener], "control": "control",
-              "workers": site.workers[0], "task_workers": site.workers[1]}
+    demo = f"{build}/modules/demo.so"
+    modules = {
+        "rpc": [demo, f"{build}/bench/bench.so"],
+        "kv": [f"{build}/modules/kv.so"],
+        "proxy": [{"path": f"{build}/modules/proxy.so",
+                   "settings": {"upstream": f"tcp://127.0.0.1:{site.upstream}"}}],
+    }
+    config = {"modules": modules.get(service, [demo]), "control": "control",
+              "listen": [f"{service}://127.0.0.1:{site.port}"],
+              "workers": site.workers[0], "task_workers": site.workers[1], "tls_workers": 1}
+    if service == "https":
+        config["certificate"], config["key"] = map(str, site.certificate())
     (site.folder / "ferry.yaml").write_text(json.dumps(config))
     return [build / "ferry", "run", "--config", "ferry.yaml"]
 

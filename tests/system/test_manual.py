@@ -55,3 +55,21 @@ def test_the_harness_example_passes(folder):
                     BUILD / "libferry_harness.a", "-luv", "-lnettle", "-o", folder / "test"],
                    check=True)
     subprocess.run([folder / "test"], check=True)
+
+
+def test_the_messaging_examples_do_what_they_say(start, folder):
+    marks = "export", "talk", "bid"
+    for mark in marks:
+        build(folder, block("messaging", f'(m, "{mark}"')).rename(folder / f"{mark}.so")
+    server = start(modules=[str(folder / f"{mark}.so") for mark in marks], listen=["rpc", "talk"],
+                   workers=2)
+    client = server.rpc()
+    assert client.call("export") == "done"
+    assert [client.notification() for _ in range(2)] == [["progress", [50]], ["progress", [100]]]
+    assert [server.rpc().call("bid", "vase", amount) for amount in (5, 3, 8)] == [5, 5, 8]
+    first, second = server.connect("talk"), server.connect("talk")
+    assert first.read_line() == second.read_line() == "welcome"
+    first.send(b"hello\n")
+    assert second.read_line() == "hello"
+    second.send(b"hi\n")
+    assert first.read_line() == "hi"

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+enum { PREFETCH_MOST = 32 };
 enum { DECIMAL_MOST = 20 }; /* "-9223372036854775808" */
 
 static size_t layout_take(size_t *size, size_t count, size_t each) {
@@ -251,4 +252,17 @@ int table_delete(table *t, ferry_str key) {
     } while (code == TABLE_AGAIN);
     table_writer_tidy(t);
     return code;
+}
+
+void table_prefetch(const table *t, const ferry_str *keys, size_t count) {
+    const table_chain *chains[PREFETCH_MOST];
+    count = MIN(count, PREFETCH_MOST);
+    for (size_t i = 0; i < count; i++) {
+        chains[i] = &t->chains[hash_bytes(&t->secret, keys[i]) & (t->bucket_count - 1)];
+        __builtin_prefetch(chains[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t entry = link_entry(PEEK(chains[i]->first));
+        if (entry < t->entry_count) __builtin_prefetch(&t->entries[entry]);
+    }
 }

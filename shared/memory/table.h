@@ -41,3 +41,4 @@ int table_compare_set(table *t, ferry_str key, const ferry_str *expected, ferry_
 int table_increment(table *t, ferry_str key, int64_t amount, uint64_t ttl, int64_t *sum);
 int table_expire(table *t, ferry_str key, uint64_t ttl);
 int table_delete(table *t, ferry_str key);
+void table_prefetch(const table *t, const ferry_str *keys, size_t count);

@@ -79,6 +79,17 @@ def test_redis_benchmark_runs_on_the_defaults(server):
     assert output.count("requests per second") == 5
 
 
+def test_pipelined_requests_of_every_shape_are_answered_in_order(server):
+    client, keys = connect(server), [f"key{n}" for n in range(200)]
+    client.send(b"".join(request("set", key, key) + request("exists", *[key] * (1 + n % 7))
+                         + b"PING\r\n" * (n % 40 == 0) for n, key in enumerate(keys)))
+    for n in range(len(keys)):
+        assert (client.reply(), client.reply()) == (OK, 1 + n % 7)
+        assert n % 40 or client.reply() == "+PONG"
+    client.send(b"".join(request("get", key) for key in keys) + b"*2\r\n$3\r\nget\r\n$99999\r\n")
+    assert [client.reply().decode() for _ in keys] == keys
+
+
 def test_keys_expire(server):
     client = connect(server)
     assert client.call("set", "long", 1, "ex", 1000) == client.call("set", "short", 1, "px", 20)

@@ -161,6 +161,7 @@ START_TEST(damage_causes_neither_a_fault_nor_an_endless_loop) {
         for (int step = 0; step < 400; step++, t.now++) {
             if (step > 50 && step % 4 == 0) damage(&t, &seed);
             operation op = random_operation(&seed);
+            table_prefetch(&t, (ferry_str[]){key_at(op.key)}, 1);
             noticed += operation_run(&t, &op, &(outcome){0}) == FERRY_EIO;
         }
         table_release(&t, getpid());

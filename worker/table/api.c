@@ -78,3 +78,8 @@ int ferry_table_ttl(ferry_str key, uint64_t *ttl) {
     table *t = table_enter();
     return t ? table_leave(table_ttl(t, key, ttl)) : FERRY_EROLE;
 }
+
+void ferry_table_prefetch(const ferry_str *keys, size_t count) {
+    const table *t = table_enter();
+    if (t) table_prefetch(t, keys, count);
+}

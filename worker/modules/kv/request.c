@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { WORDS_MOST = 16384, LINE_MOST = 64 * 1024, LENGTH_DIGITS_MOST = 10 };
+enum { AHEAD_REQUESTS = 16, AHEAD_WORDS = 5 };
 
 const char resp_request_type[] = "resp-request";
 
@@ -16,6 +17,7 @@ static char unquoted[LINE_MOST];
  * own length. It is scratch state: after a reload, the check starts over. */
 typedef struct progress {
     uint32_t offset, words_left;
+    uint32_t foreseen; /* requests to come that have been glanced at */
 } progress;
 
 /* The failure has the host count the refusal, and close the connection after this reply. */
@@ -74,18 +76,48 @@ static inline ptrdiff_t array_read(ferry_ctx *ctx, ferry_str in, progress *p, si
     for (size_t i = 0; i < left; i++) {
         ptrdiff_t used = word_read(ctx, in, offset, longest, &words[i]);
         if (used <= 0) {
-            *p = (progress){(uint32_t)offset, (uint32_t)(left - i)};
+            p->offset = (uint32_t)offset;
+            p->words_left = (uint32_t)(left - i);
             return used;
         }
         offset += (size_t)used;
     }
-    *p = (progress){0};
+    p->offset = 0;
     *count = left;
     return (ptrdiff_t)offset;
 }
 
+/* Steps over a short array without checking it. Returns NULL if it is anything else. */
+static const char *array_glance(const char *at, const char *end, ferry_str *key) {
+    size_t count, length;
+    ptrdiff_t head = at < end ? length_read(at, end, &count) : 0;
+    if (head <= 0 || count < 2 || count > AHEAD_WORDS) return NULL;
+    at += head;
+    for (size_t i = 0; i < count; i++) {
+        head = at < end ? length_read(at, end, &length) : 0;
+        if (head <= 0 || (size_t)(end - at - head) < length + 2) return NULL;
+        if (i == 1) *key = (ferry_str){at + head, length};
+        at += (size_t)head + length + 2;
+    }
+    return at;
+}
+
+/* In a large table, most of a command's time is spent waiting for memory. The second word is
+ * nearly always a key, so pipelined requests can do their waiting together. */
+static uint32_t requests_foresee(ferry_str in) {
+    ferry_str keys[AHEAD_REQUESTS];
+    uint32_t count = 0;
+    const char *at = in.ptr, *end = in.ptr + in.len;
+    while (count < AHEAD_REQUESTS && (at = array_glance(at, end, &keys[count]))) count++;
+    if (count > 1) ferry_table_prefetch(keys, count);
+    return count;
+}
+
 static ptrdiff_t array_decode(ferry_ctx *ctx, ferry_str in, size_t *count) {
     progress *p = ferry_state(ctx);
+    if (!p->foreseen) p->foreseen = requests_foresee(in);
+    if (p->foreseen) p->foreseen--;
+
     ptrdiff_t used;
     bool resumed;
     do { /* an array that came in pieces is read once more, for its earlier words */

@@ -184,7 +184,7 @@ static void presence_overrun(presence *p) {
                               .target = p->handle,
                               .token = RELEASE_REGARDLESS});
         actor_drop(p);
-    } else if (conn_is_live(p->conn) && presence_listens(p)) {
+    } else if (p->conn && conn_is_live(p->conn) && presence_listens(p)) {
         self_count(closed_overrun);
         conn_close(p->conn);
     }

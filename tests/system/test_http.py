@@ -210,7 +210,8 @@ REFUSED = {400: [
         b"Transfer-Encoding: chunked, gzip", b"Transfer-Encoding:", b"Transfer-Encoding: xchunked",
         b"Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
         b"Transfer-Encoding:\x0bchunked", b"Transfer-Encoding:\r\n chunked", b" Content-Length: 5",
-        b"A: b\nContent-Length: 5", b"A: b\rContent-Length: 5", b"A: \0", b": b", b"A", b"Host: b"]),
+        b"A: b\nContent-Length: 5", b"A: b\rContent-Length: 5", b"A: \0", b": b", b"A",
+        b"Host: b"]),
     *(CHUNKED + body for body in [
         b"5\nhello\r\n0\r\n\r\n", b"5\r\nhello\n0\r\n\r\n", b"5\r\nhello!\r\n0\r\n\r\n", b"\r\n",
         b"0x5\r\n", b"-5\r\n", b" 5\r\n", b"5 \r\n", b"5;a\rb\r\n", b"10000000000000005\r\n",

@@ -54,7 +54,8 @@ def test_a_bad_handshake_is_refused_and_the_connection_stays_http(server):
         assert response.status == status, headers
         assert status != 426 or response.headers["sec-websocket-version"] == "13"
     client.open_socket("/socket", Connection="keep-alive, UPGRADE", Upgrade="WebSocket",
-                       Sec_WebSocket_Protocol="V2, v3", Sec_WebSocket_Extensions="permessage-deflate")
+                       Sec_WebSocket_Protocol="V2, v3",
+                       Sec_WebSocket_Extensions="permessage-deflate")
     assert not {"sec-websocket-protocol", "sec-websocket-extensions"} & {*client.accepted.headers}
 
 

@@ -71,7 +71,8 @@ static buffer converse(const char *pipeline, ferry_str sent, size_t cut, size_t 
     }
     ferry_str output = ferry_client_take(client);
     REQUIRE(buffer_append(&heard, output.ptr, output.len) == 0);
-    for (char *date; (date = memmem(heard.data, output.len, "Date: ", 6));) memset(date, '-', 35);
+    for (char *date; heard.data && (date = memmem(heard.data, output.len, "Date: ", 6));)
+        memset(date, '-', 35);
     ferry_client_reset(client);
     return heard;
 }

@@ -123,7 +123,11 @@ static int progress_restore(void *state, ferry_in *in, uint32_t version) {
     return ferry_end(in);
 }
 
-#define PROGRESS .state = {sizeof(progress), 1, 0, progress_save, progress_restore}
+#define PROGRESS                                                                                   \
+    .state = {.size = sizeof(progress),                                                            \
+              .version = 1,                                                                        \
+              .save = progress_save,                                                               \
+              .restore = progress_restore}
 
 static int download_pump(ferry_ctx *ctx, bool writable) {
     progress *p = ferry_state(ctx);

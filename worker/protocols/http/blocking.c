@@ -112,11 +112,11 @@ static int blocking_submit(ferry_call *call) {
     return code;
 }
 
-int ferry_blocking_route(ferry_module *m, const char *text, ferry_fn *fn, void *arg) {
-    route *on_loop = router_add(m, text, fn, arg);
+int ferry_blocking_route(ferry_module *m, const char *pattern_text, ferry_fn *fn, void *arg) {
+    route *on_loop = router_add(m, pattern_text, fn, arg);
     if (!on_loop) return registry_error();
     route *in_task = memcpy(registry_alloc(sizeof *in_task), on_loop, sizeof *in_task);
     on_loop->fn = blocking_submit;
-    on_loop->arg = task_add(m, &blocking_kind, text, blocking_run, in_task);
+    on_loop->arg = task_add(m, &blocking_kind, pattern_text, blocking_run, in_task);
     return registry_error();
 }

@@ -50,9 +50,9 @@ static int response_set_type(exchange *x, ferry_str type) {
     return fields_append(x, FERRY_STR("Content-Type"), type);
 }
 
-int ferry_http_set_header(ferry_call *call, const char *text, ferry_str value) {
+int ferry_http_set_header(ferry_call *call, const char *name_text, ferry_str value) {
     exchange *x = exchange_of(call);
-    ferry_str name = ferry_cstr(text);
+    ferry_str name = ferry_cstr(name_text);
     if (!x || x->output != OUTPUT_NONE || !field_is_token(name) || !field_is_value(value))
         return response_misuse(x, "a header has a malformed name, or a control character");
     if (field_equal(name, FERRY_STR("Content-Type"))) return response_set_type(x, value);

@@ -62,7 +62,8 @@ static node *node_grow(node *n, ferry_str segment) {
 static route *route_new(ferry_module *m, registry_kind *kind, const char *name, const char *text,
                         ferry_fn *fn, void *arg) {
     pattern parsed;
-    char *copy = strcpy(registry_alloc(strlen(text) + 1), text);
+    size_t size = strlen(text) + 1;
+    const char *copy = memcpy(registry_alloc(size), text, size);
     const char *fault = fn ? pattern_read(&parsed, copy) : "it has no function";
     if (fault) {
         registry_fail(m, FERRY_EINVAL, "%s \"%s\": %s", kind->noun, text, fault);
@@ -99,22 +100,22 @@ const handler *router_need_handler(ferry_module *m, const char *text, const char
     return h;
 }
 
-int ferry_route(ferry_module *m, const char *text, ferry_fn *fn, void *arg) {
-    router_add(m, text, fn, arg);
+int ferry_route(ferry_module *m, const char *pattern_text, ferry_fn *fn, void *arg) {
+    router_add(m, pattern_text, fn, arg);
     return registry_error();
 }
 
-int ferry_upload_route(ferry_module *m, const char *text, const char *receiver, ferry_fn *fn,
-                       void *arg) {
-    route *r = router_add(m, text, fn, arg);
-    if (r) r->receiver = router_need_handler(m, text, receiver);
+int ferry_upload_route(ferry_module *m, const char *pattern_text, const char *handler_name,
+                       ferry_fn *fn, void *arg) {
+    route *r = router_add(m, pattern_text, fn, arg);
+    if (r) r->receiver = router_need_handler(m, pattern_text, handler_name);
     return registry_error();
 }
 
-int ferry_guard(ferry_module *m, const char *text, ferry_fn *fn, void *arg) {
+int ferry_guard(ferry_module *m, const char *pattern_text, ferry_fn *fn, void *arg) {
     route **link = &router.guards; /* they have no names, because several may share a pattern */
     while (*link) link = &(*link)->next;
-    *link = route_new(m, &guard_kind, NULL, ferry_cstr(text).ptr, fn, arg);
+    *link = route_new(m, &guard_kind, NULL, ferry_cstr(pattern_text).ptr, fn, arg);
     return registry_error();
 }
 

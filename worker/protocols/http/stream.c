@@ -7,9 +7,9 @@
 
 enum { CHUNK_FRAMING_BYTES = 20 };
 
-ferry_ctx *ferry_http_stream(ferry_call *call, const char *name, int64_t length) {
+ferry_ctx *ferry_http_stream(ferry_call *call, const char *handler_name, int64_t length) {
     exchange *x = exchange_of(call);
-    const handler *h = handler_find(name);
+    const handler *h = handler_find(handler_name);
     if (!serve_may_hand_over(x)) return NULL;
     if (!h) {
         x->fault = "ferry_http_stream names an unknown handler";

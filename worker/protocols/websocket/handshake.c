@@ -79,10 +79,10 @@ static void handshake_refuse(exchange *x, refusal why) {
     response_send(x, text_from(why.cause));
 }
 
-ferry_ctx *ferry_websocket_accept(ferry_call *call, const char *name) {
+ferry_ctx *ferry_websocket_accept(ferry_call *call, const char *handler_name) {
     exchange *x = exchange_of(call);
     if (!serve_may_hand_over(x)) return NULL;
-    if (!handler_find(name)) {
+    if (!handler_find(handler_name)) {
         x->fault = "ferry_websocket_accept names an unknown handler";
         return NULL;
     }
@@ -104,7 +104,7 @@ ferry_ctx *ferry_websocket_accept(ferry_call *call, const char *name) {
         ferry_abort(x->ctx);
         return NULL;
     }
-    return serve_add_handler(x, websocket, name);
+    return serve_add_handler(x, websocket, handler_name);
 }
 
 bool ferry_websocket_protocol(ferry_call *call, const char *protocol) {
@@ -129,7 +129,7 @@ static int handshake_route(ferry_call *call) {
     return 0;
 }
 
-int ferry_websocket_route(ferry_module *m, const char *text, const char *name) {
-    const handler *h = router_need_handler(m, text, name);
-    return h ? ferry_route(m, text, handshake_route, h->entry.name) : registry_error();
+int ferry_websocket_route(ferry_module *m, const char *pattern_text, const char *handler_name) {
+    const handler *h = router_need_handler(m, pattern_text, handler_name);
+    return h ? ferry_route(m, pattern_text, handshake_route, h->entry.name) : registry_error();
 }

@@ -88,11 +88,11 @@ void ferry_websocket_unsubscribe(ferry_ctx *ctx, ferry_str topic) {
     ferry_unsubscribe(websocket_find(ctx), topic);
 }
 
-int ferry_websocket_close(ferry_ctx *ctx, int code, const char *text) {
+int ferry_websocket_close(ferry_ctx *ctx, int code, const char *reason_text) {
     ferry_ctx *websocket = websocket_find(ctx);
     if (!ferry_is_open(ctx)) return FERRY_ECLOSED;
     if (!websocket || !close_code_is_sendable((unsigned)code)) return FERRY_EINVAL;
-    ferry_str reason = ferry_cstr(text);
+    ferry_str reason = ferry_cstr(reason_text);
     if (reason.len > FRAME_LONGEST_CONTROL - 2) reason.len = FRAME_LONGEST_CONTROL - 2;
     reason.len = utf8_sound_length(reason);
     send_close(websocket, (uint16_t)code, reason);

@@ -24,7 +24,7 @@ int draft_set(draft *d, const setting *s, const char *text, place at) {
         if (d->automatic[s - settings]) return 0;
         return number_parse(s, text, setting_number(s, d->config), at, d->problem);
     }
-    char *path = place_path(at, text, d->problem);
+    char *path = s->form ? must_format("%s", text) : place_path(at, text, d->problem);
     if (!path) return FERRY_EFAILED;
     free(*setting_path(s, d->config));
     *setting_path(s, d->config) = path;

@@ -76,10 +76,13 @@ typedef struct config {
     listener_config *listeners;
     size_t listener_count;
     char *control;
+    char *user, *log_file;
     char *certificate, *key; /* for TLS listeners that name none */
     uint64_t workers, task_workers, tls_workers;
-    uint64_t dispatch;  /* a dispatch_policy */
-    uint64_t log_level; /* a ferry_level */
+    uint64_t dispatch;   /* a dispatch_policy */
+    uint64_t log_level;  /* a ferry_level */
+    uint64_t log_format; /* a log_format */
+    uint64_t log_rate;
     uint64_t watch;
     limits limits;
 

@@ -113,9 +113,13 @@ setting_text setting_format(const setting *s, uint64_t value) {
 }
 
 setting_text setting_range(const setting *s) {
-    if (s->type == SETTING_PATH) return (setting_text){"a path"};
+    if (s->type == SETTING_PATH && !s->form) return (setting_text){"a path"};
     if (s->type == SETTING_BOOL) return (setting_text){"true or false"};
     setting_text out = {""};
+    if (s->form) {
+        snprintf(out.text, sizeof out.text, "%s", s->form);
+        return out;
+    }
     if (s->type != SETTING_ENUM) {
         snprintf(out.text, sizeof out.text, "%.30s to %.30s%s", setting_format(s, s->least).text,
                  setting_format(s, s->most).text, s->zero ? ", or 0" : "");

@@ -26,6 +26,7 @@ typedef struct setting {
     const char *initial;        /* the default, as a user would write it */
     const char *automatic;      /* describes a default that is worked out, which "auto" asks for */
     const char *flag;
+    const char *form; /* describes a text that is kept as a path is, but taken as it is written */
     const char *section; /* the heading of the reference that this row starts */
     const char *description;
 } setting;

@@ -45,7 +45,9 @@
     X(tls_handshakes_failed, "TLS handshakes that failed or passed handshake_timeout")             \
     X(proxy_headers_refused, "Connections closed for lack of a valid PROXY protocol header")       \
     X(table_full, "New keys refused by table_capacity")                                            \
-    X(table_too_big, "Entries refused by table_entry_size")
+    X(table_too_big, "Entries refused by table_entry_size")                                        \
+    X(log_lines_lost, "Log lines that their destination did not take")                             \
+    X(log_lines_limited, "Log lines left out by log_rate or as repeats")
 
 #define COUNTER_ENUM(name, help) COUNTER_##name,
 typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;

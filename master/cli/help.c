@@ -8,7 +8,7 @@ void help_overview(FILE *out) {
     for (const command *c = commands; c->name; c++)
         fprintf(out, "  %-10s%s\n", c->name, c->summary);
     fputs("\nFor example:\n"
-          "  ferry run --module demo.so --listen rpc://127.0.0.1:7000\n"
+          "  ferry run --module demo --listen rpc://127.0.0.1:7000\n"
           "  ferry call rpc://127.0.0.1:7000 add 1 2\n\n"
           "\"ferry COMMAND --help\" lists a command's flags.\n",
           out);

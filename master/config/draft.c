@@ -1,6 +1,7 @@
 /* Checks each value and entry as it joins a configuration. */
 #include "master/config/draft.h"
 
+#include "master/config/home.h"
 #include "master/config/url.h"
 #include "shared/base/must.h"
 #include "shared/base/text.h"
@@ -44,7 +45,7 @@ static int check_room(size_t count, const char *what, place at, problem *p) {
 module_config *draft_add_module(draft *d, const char *path, place at) {
     module_config *m = config_add_module(d->config);
     m->origin = place_name(at);
-    m->path = place_path(at, path, d->problem);
+    m->path = (home_is_module_name(path) ? home_module : place_path)(at, path, d->problem);
     if (!m->path || check_room(d->config->module_count, "modules", at, d->problem)) return NULL;
     const char *file = strrchr(m->path, '/') + 1, *dot = strrchr(file, '.');
     m->name = must_copy(file, dot && !strcmp(dot, ".so") ? (size_t)(dot - file) : strlen(file));

@@ -11,7 +11,8 @@ const flag *flags_of_server(void) {
         [SETTING_BOOL] = NULL, [SETTING_ENUM] = "NAME", [SETTING_PATH] = "PATH"};
     static flag all[FLAG_LISTEN + 1 + SETTINGS_MOST + 1] = {
         [FLAG_CONFIG] = {"--config", "FILE", "A YAML file of settings, which flags override", NULL},
-        [FLAG_MODULE] = {"--module", "FILE", "A module to load; may be repeated", NULL},
+        [FLAG_MODULE] = {"--module", "FILE",
+                         "A module to load, or the name of a shipped one; may be repeated", NULL},
         [FLAG_LISTEN] = {"--listen", "URL",
                          "Where to listen, as in rpc://127.0.0.1:7000; may be repeated", NULL},
     };

@@ -82,6 +82,8 @@ foreach(name ${shipped})
   include(worker/modules/${name}/module.cmake OPTIONAL)
 endforeach()
 
+include(scripts/packaging/packaging.cmake)
+
 if(FERRY_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -4,6 +4,7 @@
 #include "master/cli/call.h"
 #include "master/cli/control.h"
 #include "master/cli/help.h"
+#include "master/cli/new.h"
 #include "master/config/load.h"
 #include "master/server.h"
 #include "shared/base/text.h"
@@ -89,6 +90,7 @@ const command commands[] = {
      control_status_flags, control_run, MESSAGE_STATUS},
     {"call", "URL METHOD [JSON]...", "Make one MessagePack-RPC call, and print its result as JSON",
      call_flags, call_run, 0},
+    {"new", "NAME", "Create a module project that builds, tests and runs", NULL, new_run, 0},
     {"help", "[COMMAND | settings]", "Describe a command, or every setting", NULL, run_help, 0},
     {"version", NULL, "Print the version", NULL, run_version, 0},
     {0},

@@ -18,7 +18,7 @@ from support.server import NOBODY, module
 from support.wait import PATIENCE
 
 STATUS, STOP, RELOAD, ROLLBACK, UPGRADE, ANSWER = range(1, 7)
-COMMANDS = "run check reload rollback upgrade stop status call help version".split()
+COMMANDS = "run check reload rollback upgrade stop status call new help version".split()
 
 
 def ferry(*args, **options):

@@ -13,6 +13,7 @@ bool bus_replaying;
 
 static bool reading, rejoin_owed, out_of_sync;
 static uint64_t position, acting_at;
+static buffer copied; /* of the record being acted on, which the master may overwrite meanwhile */
 static list detached = LIST_INIT(detached);
 
 typedef struct postponed {
@@ -104,9 +105,6 @@ static void presence_gone(presence *p) {
 static void bus_act(const record *r) {
     bool for_this_worker = !bus_replaying;
     switch (r->type) {
-    case RECORD_PUBLISH:
-        topic_deliver(r);
-        break;
     case RECORD_WRITE:
     case RECORD_CLOSE:
     case RECORD_RUN: {
@@ -141,23 +139,49 @@ static bool bus_concerns(const record *r) {
     return r->type != RECORD_REPLY || r->target == self.id;
 }
 
-/* Returns the next position, or 0 if the master has overwritten this one. */
-static uint64_t bus_step(uint64_t at) {
+/* Adds the payloads that continue the first one's burst to the copy. Returns the next position. */
+static uint64_t burst_gather(burst *b, const record *first, uint64_t next, uint64_t tail,
+                             buffer *copy) {
+    b->ends[0] = (uint32_t)first->payload.len;
+    for (b->count = 1; next < tail && b->count < BURST_MESSAGES; b->count++) {
+        record r;
+        uint64_t after = stream_read(self.commons.records, next, &r);
+        if (!after || r.type != RECORD_PUBLISH || r.token != first->token ||
+            b->ends[b->count - 1] + r.payload.len > BURST_BYTES || !text_equal(r.name, first->name))
+            break;
+        MUST(buffer_append(copy, r.payload.ptr, r.payload.len) == 0);
+        b->ends[b->count] = b->ends[b->count - 1] + (uint32_t)r.payload.len;
+        next = after;
+    }
+    return next;
+}
+
+/* Acts on one record, or on a burst that ends before `tail`. Returns the next position, or 0 if the
+ * master has overwritten this one. */
+static uint64_t bus_step(uint64_t at, uint64_t tail) {
     record r;
-    buffer copy = {0};
+    burst b;
     uint64_t next = stream_read(self.commons.records, at, &r);
     bool wanted = next && bus_concerns(&r);
     if (wanted) {
-        MUST(buffer_append(&copy, r.name.ptr, r.name.len + r.key.len + r.payload.len) == 0);
-        r.name.ptr = buffer_bytes(&copy).ptr;
+        buffer_truncate(&copied, 0);
+        MUST(buffer_append(&copied, r.name.ptr, r.name.len + r.key.len + r.payload.len) == 0);
+        if (r.type == RECORD_PUBLISH) next = burst_gather(&b, &r, next, tail, &copied);
+        r.name.ptr = buffer_bytes(&copied).ptr;
         r.key.ptr = r.name.ptr + r.name.len;
         r.payload.ptr = r.key.ptr + r.key.len;
     }
     atomic_thread_fence(memory_order_acquire);
-    if (UNLIKELY(atomic_load(&self.commons.bus->floor) > at)) next = 0;
+    if (UNLIKELY(atomic_load(&self.commons.bus->floor) > at)) return 0;
     acting_at = at;
-    if (next && wanted) bus_act(&r);
-    buffer_free(&copy);
+    if (wanted && r.type == RECORD_PUBLISH) {
+        b.topic = r.name;
+        b.skipped = r.token;
+        b.payloads = r.payload.ptr;
+        topic_deliver(&b);
+    } else if (wanted) {
+        bus_act(&r);
+    }
     return next;
 }
 
@@ -205,7 +229,7 @@ static void bus_overrun(void) {
 
 static void bus_read(uint64_t tail) {
     while (position < tail) {
-        uint64_t next = bus_step(position);
+        uint64_t next = bus_step(position, tail);
         if (LIKELY(next))
             position = next;
         else
@@ -217,7 +241,7 @@ static void bus_read(uint64_t tail) {
 /* Returns how far it got, or 0 if the master has overwritten that part. */
 static uint64_t bus_replay(uint64_t from) {
     bus_replaying = true;
-    while (from < position && (from = bus_step(from)))
+    while (from < position && (from = bus_step(from, from)))
         if (turn_spent()) break;
     bus_replaying = false;
     return from;
@@ -272,6 +296,7 @@ static void bus_run(void) {
     if (UNLIKELY(rejoin_owed)) bus_rejoin();
     if (LIKELY(!rejoin_owed)) bus_read(bus_tail());
     if (LIKELY(!rejoin_owed)) postponed_complete();
+    buffer_free(&copied);
     uint64_t needs = bus_needs();
     if (LIKELY(position == self.seat->bus_position && needs == self.seat->bus_needs)) return;
     atomic_store_explicit(&self.seat->bus_position, position, memory_order_relaxed);

@@ -38,8 +38,19 @@ static inline bool bus_reaches_conn(const conn *c) {
  * waiting for its calls, since later messages would follow a gap. */
 void bus_fail(ferry_ctx *ctx, int code);
 
+enum { BURST_MESSAGES = 128, BURST_BYTES = 16 * 1024 };
+
+/* Messages on one topic that follow each other on the bus. */
+typedef struct burst {
+    ferry_str topic;
+    ferry_handle skipped;
+    const char *payloads; /* with no gap between them */
+    size_t count;
+    uint32_t ends[BURST_MESSAGES];
+} burst;
+
 /* Acting on each kind of record. */
-void topic_deliver(const record *r);
+void topic_deliver(const burst *b);
 void watch_deliver(ferry_handle gone);
 void handle_deliver(presence *p, const record *r);
 void ask_run(ferry_ctx *ctx, const record *r);

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 static map by_handle;
+static presence *last_found; /* records for one handle tend to come together */
 
 static presence *presence_peek(const conn *c) {
     return c->extras ? c->extras->presence : NULL;
@@ -26,15 +27,18 @@ presence *presence_of(conn *c) {
 }
 
 presence *presence_find(ferry_handle h) {
-    return map_get(&by_handle, map_number(&h));
+    if (!last_found || last_found->handle != h) last_found = map_get(&by_handle, map_number(&h));
+    return last_found;
 }
 
 void presence_list(presence *p) {
+    last_found = NULL;
     if (p->handle) map_put(&by_handle, map_number(&p->handle), p);
 }
 
 static void presence_unlist(presence *p) {
     if (p->handle && presence_find(p->handle) == p) map_remove(&by_handle, map_number(&p->handle));
+    last_found = NULL;
 }
 
 void presence_free(presence *p) {

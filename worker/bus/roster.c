@@ -51,6 +51,10 @@ int roster_join(roster *r, ferry_ctx *ctx, ferry_str name) {
     return 0;
 }
 
+bool roster_has(roster *r, ferry_ctx *ctx, ferry_str name) {
+    return member_find(r, ctx, name);
+}
+
 void roster_leave(roster *r, ferry_ctx *ctx, ferry_str name) {
     member *m = member_find(r, ctx, name);
     if (m) attachment_release(&m->attachment);

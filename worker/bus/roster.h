@@ -12,6 +12,7 @@ extern roster topic_roster, watch_roster;
 
 /* Joining twice is joining once. */
 int roster_join(roster *r, ferry_ctx *ctx, ferry_str name);
+bool roster_has(roster *r, ferry_ctx *ctx, ferry_str name);
 void roster_leave(roster *r, ferry_ctx *ctx, ferry_str name);
 
 /* Visits the members that the record being read is for. Handlers may join and leave meanwhile. */

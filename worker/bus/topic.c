@@ -8,14 +8,17 @@
 
 enum { CACHED_ENCODINGS = 8, LARGE_MESSAGE = 1024 };
 
+/* A burst in one handler's wire format. */
 typedef struct encoding {
     const handler *handler;
-    int code;
+    bool failed;
+    int codes[BURST_MESSAGES];
+    uint32_t ends[BURST_MESSAGES];
     ferry_out wire;
 } encoding;
 
 typedef struct delivery {
-    const record *record;
+    const burst *burst;
     size_t count;
     encoding encodings[CACHED_ENCODINGS];
 } delivery;
@@ -50,36 +53,70 @@ int ferry_publish(ferry_str topic, const ferry_out *values) {
     return ferry_publish_except(topic, values, 0);
 }
 
+static ferry_str slice(const char *all, const uint32_t *ends, size_t index) {
+    uint32_t start = index ? ends[index - 1] : 0;
+    return (ferry_str){all + start, ends[index] - start};
+}
+
+static void encoding_make(encoding *e, const handler *h, const burst *b) {
+    e->handler = h;
+    e->failed = false;
+    e->wire = (ferry_out){0};
+    scope outer = scope_switch((scope){NULL, h->entry.id});
+    for (size_t i = 0; i < b->count; i++) {
+        size_t start = buffer_length(&e->wire.bytes);
+        ferry_in values = reader_over(slice(b->payloads, b->ends, i));
+        ferry_out one = {0}, *wire = start ? &one : &e->wire; /* a hook gets an empty writer */
+        int code = h->hooks.encode(b->topic, &values, wire, h->hooks.arg);
+        if (!code) code = wire->error ? wire->error : ferry_append(&e->wire, ferry_out_bytes(&one));
+        if (code) buffer_truncate(&e->wire.bytes, start);
+        writer_free(&one);
+        writer_restart(&e->wire);
+        e->failed |= (e->codes[i] = code) != 0;
+        e->ends[i] = (uint32_t)buffer_length(&e->wire.bytes);
+    }
+    scope_switch(outer);
+}
+
 static const encoding *delivery_encoding(delivery *d, const handler *h) {
     for (size_t i = 0; i < d->count; i++)
         if (d->encodings[i].handler == h) return &d->encodings[i];
     if (d->count == CACHED_ENCODINGS) writer_free(&d->encodings[--d->count].wire);
-    encoding *e = &d->encodings[d->count++];
-    *e = (encoding){.handler = h};
-    ferry_in values = reader_over(d->record->payload);
-    scope outer = scope_switch((scope){NULL, h->entry.id});
-    e->code = h->hooks.encode(d->record->name, &values, &e->wire, h->hooks.arg);
-    scope_switch(outer);
-    if (!e->code) e->code = e->wire.error;
-    return e;
+    encoding_make(&d->encodings[d->count], h, d->burst);
+    return &d->encodings[d->count++];
 }
 
+static int subscriber_give(ferry_ctx *ctx, delivery *d, size_t index) {
+    const burst *b = d->burst;
+    const ferry_hooks *hooks = &ctx->handler->hooks;
+    if (hooks->encode) {
+        const encoding *e = delivery_encoding(d, ctx->handler);
+        ferry_str wire = slice(buffer_bytes(&e->wire.bytes).ptr, e->ends, index);
+        return wire.len ? ferry_write(ctx, wire) : e->codes[index];
+    }
+    ferry_in values = reader_over(slice(b->payloads, b->ends, index));
+    scope outer = ctx_enter(ctx);
+    int code = hooks->message ? hooks->message(ctx, b->topic, &values) : 0;
+    scope_switch(outer);
+    return code;
+}
+
+/* A burst is one write, unless a handler on the way out would see where each message ends. */
 static void subscriber_visit(ferry_ctx *ctx, void *arg) {
     delivery *d = arg;
-    const ferry_hooks *hooks = &ctx->handler->hooks;
-    if (UNLIKELY(d->record->token) && presence_handle(ctx->conn) == d->record->token) return;
-    int code = 0;
-    if (LIKELY(hooks->encode)) {
-        const encoding *e = delivery_encoding(d, ctx->handler);
-        ferry_str wire = buffer_bytes(&e->wire.bytes);
-        code = e->code ? e->code : wire.len ? ferry_write(ctx, wire) : 0;
-    } else if (hooks->message) {
-        ferry_in values = reader_over(d->record->payload);
-        scope outer = ctx_enter(ctx);
-        code = hooks->message(ctx, d->record->name, &values);
-        scope_switch(outer);
+    const burst *b = d->burst;
+    if (UNLIKELY(b->skipped) && presence_handle(ctx->conn) == b->skipped) return;
+    const encoding *e = ctx->handler->hooks.encode ? delivery_encoding(d, ctx->handler) : NULL;
+    if (LIKELY(e && !e->failed && !ctx_next_writer(ctx->prev))) {
+        int code = ferry_write(ctx, buffer_bytes(&e->wire.bytes));
+        if (UNLIKELY(code)) bus_fail(ctx, code);
+        return;
     }
-    if (UNLIKELY(code)) bus_fail(ctx, code);
+    for (size_t i = 0; i < b->count; i++) {
+        if (i && !(conn_is_live(ctx->conn) && roster_has(&topic_roster, ctx, b->topic))) break;
+        int code = subscriber_give(ctx, d, i);
+        if (UNLIKELY(code)) bus_fail(ctx, code);
+    }
 }
 
 /* The copies of one message could take all memory before the turn ends. */
@@ -88,12 +125,13 @@ static void subscriber_visit_within_limit(ferry_ctx *ctx, void *arg) {
     output_enforce_worker_limit();
 }
 
-void topic_deliver(const record *r) {
+void topic_deliver(const burst *b) {
     delivery d;
-    d.record = r;
+    d.burst = b;
     d.count = 0;
-    roster_visit(&topic_roster, r->name,
-                 r->payload.len < LARGE_MESSAGE ? subscriber_visit : subscriber_visit_within_limit,
+    roster_visit(&topic_roster, b->topic,
+                 b->ends[b->count - 1] < LARGE_MESSAGE ? subscriber_visit
+                                                       : subscriber_visit_within_limit,
                  &d);
     while (d.count) writer_free(&d.encodings[--d.count].wire);
 }

@@ -2,14 +2,9 @@
 #include "shared/log/log.h"
 #include "worker/pipeline/pipeline.h"
 
-static inline ferry_ctx *writer_from(ferry_ctx *at) {
-    while (at && (!at->handler->hooks.write || at->removed)) at = at->prev;
-    return at;
-}
-
 static inline int write_from(conn *c, ferry_ctx *from, ferry_msg *msg) {
     if (UNLIKELY(!conn_takes_output(c))) return FERRY_ECLOSED;
-    ferry_ctx *at = writer_from(from);
+    ferry_ctx *at = ctx_next_writer(from);
     if (at) {
         scope outer = ctx_enter(at);
         int code = at->handler->hooks.write(at, msg);
@@ -40,7 +35,7 @@ int ctx_write_buffer(ferry_ctx *ctx, buffer *bytes) {
     conn *c = ctx->conn;
     int code = 0;
     if (buffer_length(bytes)) {
-        bool direct = !c->output.data && conn_takes_output(c) && !writer_from(ctx->prev);
+        bool direct = !c->output.data && conn_takes_output(c) && !ctx_next_writer(ctx->prev);
         code = direct ? conn_take_output(c, bytes) : ferry_write(ctx, buffer_bytes(bytes));
     }
     buffer_free(bytes);

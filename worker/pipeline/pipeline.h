@@ -33,6 +33,12 @@ static inline ferry_ctx *pipeline_last(const conn *c) {
     return last;
 }
 
+/* The first handler from `at` outward that takes writes, or NULL. */
+static inline ferry_ctx *ctx_next_writer(ferry_ctx *at) {
+    while (at && (!at->handler->hooks.write || at->removed)) at = at->prev;
+    return at;
+}
+
 /* Calls a hook that takes only the context, and raises its failure. */
 void ctx_call(ferry_ctx *ctx, int (*hook)(ferry_ctx *ctx));
 

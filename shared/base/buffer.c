@@ -6,6 +6,10 @@
 
 enum { SMALLEST_ORDER = 7, POOLED_ORDER = 20, LARGEST_ORDER = 31, POOL_BYTES = 16 << 20 };
 
+/* A buffer that outgrows its first block is probably gathering a batch, and skips the small sizes.
+ */
+enum { BATCH_BYTES = 2048 };
+
 typedef struct block {
     struct block *next;
 } block;
@@ -85,6 +89,7 @@ char *buffer_grow(buffer *b, size_t room) {
         return b->data + length;
     }
     if (needed <= b->capacity && b->capacity < 1U << LARGEST_ORDER) needed = b->capacity + 1;
+    if (length && needed < BATCH_BYTES) needed = BATCH_BYTES;
     unsigned order = SMALLEST_ORDER;
     if (needed > 1U << SMALLEST_ORDER) order = 64 - (unsigned)__builtin_clzll(needed - 1);
     return buffer_relocate(b, order);

@@ -4,14 +4,12 @@
 #include "master/accept/bind.h"
 #include "master/accept/dispatch.h"
 #include "master/master.h"
+#include "shared/net/keepalive.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/un.h>
-
-enum { KEEPALIVE_PROBES = 4, LONGEST_KEEPALIVE_S = 32767 };
 
 list listeners = LIST_INIT(listeners);
 uint32_t listener_last_id;
@@ -96,20 +94,10 @@ static void listener_watch(listener *l) {
         uv_poll_stop(l->poll);
 }
 
-static void set_option(int fd, int level, int name, uint64_t value) {
-    int option = (int)MIN(value, LONGEST_KEEPALIVE_S);
-    setsockopt(fd, level, name, &option, sizeof option);
-}
-
-/* Half of peer_timeout passes in silence, and half in probes. Accepted sockets inherit it. */
+/* Accepted sockets inherit the keep-alive. */
 static void listener_tune(const listener *l, const limits *wanted) {
     listen(l->fd, (int)wanted->backlog);
-    if (l->address.ss_family == AF_UNIX) return;
-    uint64_t half = wanted->peer_timeout / 2000;
-    set_option(l->fd, SOL_SOCKET, SO_KEEPALIVE, wanted->peer_timeout != 0);
-    set_option(l->fd, IPPROTO_TCP, TCP_KEEPIDLE, MAX(half, 1));
-    set_option(l->fd, IPPROTO_TCP, TCP_KEEPINTVL, MAX(half / KEEPALIVE_PROBES, 1));
-    set_option(l->fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+    if (l->address.ss_family != AF_UNIX) keepalive_set(l->fd, wanted->peer_timeout);
 }
 
 void listener_serve(const generation *g) {

@@ -3,14 +3,11 @@
 
 #include "master/config/place.h"
 #include "shared/config/config.h"
+#include "shared/net/url.h"
 
 /* Fills in everything but the limits; listener_config_fini frees it, after a failure too. A host
  * name is resolved here, to its first IPv4 address or else its first IPv6 one. */
 int url_parse(listener_config *l, const char *url, place at, problem *p);
-
-/* Fails if the path is too long for a socket. */
-int url_unix_address(const char *path, struct sockaddr_storage *address, socklen_t *length,
-                     problem *p);
 
 /* Whether two listeners could not both be bound. */
 bool url_conflicts(const listener_config *a, const listener_config *b);

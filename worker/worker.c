@@ -15,11 +15,18 @@
 #include "worker/move/catalog.h"
 #include "worker/move/receiver.h"
 #include "worker/move/sender.h"
+#include "worker/outbound/dial.h"
+#include "worker/outbound/link.h"
+#include "worker/outbound/poller.h"
+#include "worker/outbound/secure.h"
 #include "worker/process.h"
 #include "worker/task/task.h"
 #include "worker/tls/tls.h"
 
 enum { LAST_CALLS_MS = 1000 };
+
+#include <stdio.h>
+#include <unistd.h>
 
 static launch orders;
 static channel *master;
@@ -97,6 +104,9 @@ static void master_said(message *m, void *arg) {
     case MESSAGE_CERTIFY:
         tls_certify(&m->body);
         break;
+    case MESSAGE_SECURE:
+        tls_secure(m);
+        break;
     case MESSAGE_REPLY:
         reply_heard(&m->body);
         break;
@@ -151,8 +161,10 @@ static int worker_start_serving(void) {
     }
     if (orders.role == LAUNCH_IO) bus_start();
     outbox_start(&master_courier);
-    if (orders.role != LAUNCH_IO) return module_start_all(&trouble);
-    if (socket_start(&trouble) || module_start_all(&trouble)) return FERRY_EFAILED;
+    secure_start(master);
+    if (socket_start(&trouble) || poller_start(&trouble) || module_start_all(&trouble))
+        return FERRY_EFAILED;
+    if (orders.role != LAUNCH_IO) return 0;
     bus_join();
     actor_start_singletons();
     inbox_start(
@@ -217,8 +229,10 @@ static void worker_serve(void) {
     self.finishing = true;
     if (orders.role == LAUNCH_TLS) tls_stop();
     stop_connections(true);
-    while (stage != OUT_OF_TIME && (turn_unfinished() || turn_has_work() || others_need_actors())) {
-        if (!conn_socket_count() && !others_need_actors()) stop_connections(false);
+    while (stage != OUT_OF_TIME &&
+           (conn_count() || turn_unfinished() || turn_has_work() || others_need_actors())) {
+        if (!conn_count_of(CONN_ACCEPTED) && !others_need_actors()) stop_connections(false);
+        if (!turn_unfinished() && !others_need_actors()) link_close_residents();
         loop_step();
     }
 }
@@ -261,5 +275,8 @@ int worker_main(int socket) {
     if (orders.role == LAUNCH_CHECK) return 0;
     worker_serve();
     if (orders.role == LAUNCH_TLS) return tls_finish() ? LAUNCH_EXIT_ABANDONED : 0;
-    return worker_finish();
+    int status = worker_finish();
+    if (!dial_has_lookups()) return status;
+    fflush(NULL);
+    _exit(status); /* exit would wait for the resolver's threads */
 }

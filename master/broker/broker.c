@@ -162,7 +162,7 @@ static void broker_poll(uv_timer_t *timer) {
 static void broker_wind_down(void) {
     bool loaded = false;
     LIST_EACH(generation, g, &generations, link) {
-        CHILD_EACH(c, g) loaded |= c->role == LAUNCH_IO && c->pid && child_load(c);
+        CHILD_EACH(c, g) loaded |= c->role == LAUNCH_IO && c->pid && child_has_clients(c);
     }
     if (atomic_exchange(&shared.bus->winding_down, loaded) == loaded || loaded) return;
     LIST_EACH(generation, g, &generations, link) {

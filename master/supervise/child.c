@@ -8,6 +8,7 @@
 #include "master/reload/transfer.h"
 #include "master/reload/upgrade.h"
 #include "master/supervise/spawn.h"
+#include "master/tls/pool.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/ipc/arrival.h"
@@ -45,6 +46,10 @@ uint32_t child_unread(const child *c) {
 
 uint64_t child_load(const child *c) {
     return (uint64_t)child_unread(c) + c->incoming + c->seat->connections;
+}
+
+bool child_has_clients(const child *c) {
+    return child_unread(c) || c->incoming || c->seat->clients;
 }
 
 bool child_has_connections(const child *c) {
@@ -123,6 +128,9 @@ static void child_said(message *m, void *arg) {
     case MESSAGE_PLAINTEXT:
         c->has_plaintext = true;
         dispatch_pump();
+        return;
+    case MESSAGE_SECURE:
+        pool_secure(c, m);
         return;
     case MESSAGE_OFFER:
         transfer_offered(c, m);

@@ -30,6 +30,9 @@ const char *child_whereabouts(const child *c);
 /* Whether it is of a kind that is given connections. */
 bool child_has_connections(const child *c);
 
+/* Whether it has, or is about to have, connections that are not outbound. */
+bool child_has_clients(const child *c);
+
 /* Connections that wait in its inbox. */
 uint32_t child_unread(const child *c);
 

@@ -15,21 +15,15 @@ static SSL *client_new(const char *host, const char *ca, problem *p) {
     SSL *ssl = NULL;
     if (context && (ca ? libssl.SSL_CTX_load_verify_file(context, ca)
                        : libssl.SSL_CTX_set_default_verify_paths(context))) {
-        libssl.SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
         libssl.SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-        ssl = libssl.SSL_new(context);
+        ssl = libssl_client(context, host);
     }
     libssl.SSL_CTX_free(context);
     if (!ssl) {
         problem_set(p, "cannot use %s: %s", ca ? ca : "OpenSSL", libssl_reason(NULL));
         return NULL;
     }
-    if (!libssl.X509_VERIFY_PARAM_set1_ip_asc(libssl.SSL_get0_param(ssl), host)) {
-        MUST(libssl.SSL_set1_host(ssl, host));
-        libssl.SSL_set_tlsext_host_name(ssl, host);
-    }
     libssl.SSL_set_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
-    libssl.SSL_set_connect_state(ssl);
     return ssl;
 }
 

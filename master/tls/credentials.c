@@ -5,6 +5,7 @@
 #include "shared/codec/reader.h"
 #include "shared/codec/writer.h"
 #include "shared/log/log.h"
+#include "shared/tls/pem.h"
 #include "shared/tls/site.h"
 
 static int add_file(ferry_out *files, const listener_config *l, const char *what, const char *path,
@@ -38,11 +39,22 @@ static int add_listener(ferry_out *files, const listener_config *l, problem *p) 
     return 0;
 }
 
+static int add_outbound_ca(ferry_out *files, const char *path, problem *p) {
+    buffer content = {0};
+    if (snapshot_read_file(path, &content) || ferry_put_bin(files, buffer_bytes(&content)))
+        problem_errno(p, "cannot read the outbound_ca %s", path);
+    else if (!libssl_load(p))
+        pem_free_certificates(pem_read_certificates(buffer_bytes(&content), path, p));
+    buffer_free(&content);
+    return p->text[0] ? FERRY_EFAILED : 0;
+}
+
 int credentials_gather(const config *c, buffer *into, problem *p) {
     ferry_out files = {0};
     int failed = 0;
     for (size_t i = 0; i < c->listener_count && !failed; i++)
         if (c->listeners[i].tls.enabled) failed = add_listener(&files, &c->listeners[i], p);
+    if (c->outbound_ca && !failed) failed = add_outbound_ca(&files, c->outbound_ca, p);
     *into = files.bytes;
     return failed;
 }

@@ -4,6 +4,6 @@
 #include "shared/base/buffer.h"
 #include "shared/config/config.h"
 
-/* Reads the files of every TLS listener into `into`, in the form that site_new takes, and fails
- * unless they can be served. */
+/* Reads the files of every TLS listener into `into`, in the form that site_new takes, and then
+ * any `outbound_ca`. Fails unless they can be used. */
 int credentials_gather(const config *c, buffer *into, problem *p);

@@ -6,6 +6,7 @@
 #include "master/supervise/child.h"
 #include "master/supervise/staff.h"
 #include "shared/base/clock.h"
+#include "shared/tls/plaintext.h"
 #include "shared/tls/site.h"
 
 #include <sys/random.h>
@@ -13,6 +14,7 @@
 /* Whoever learns a ticket key can read the TLS 1.2 sessions of its time, so none is kept long. */
 enum { TICKET_KEY_LIFE_MS = 12 * 60 * 60 * 1000 };
 
+static bool used_outbound; /* from then on, every generation has a pool */
 static buffer ticket_key;
 static uint64_t ticket_key_expires;
 
@@ -28,7 +30,7 @@ static bool ticket_key_renew(void) {
 }
 
 int pool_provide(generation *g, problem *p) {
-    if (!config_has_tls(g->config)) return 0;
+    if (!config_has_tls(g->config) && !used_outbound) return 0;
     generation *pool = generation_current ? generation_current->tls : NULL;
     bool fits = pool && !pool->outdated && pool->segment.seat_count == g->config->tls_workers;
     g->tls = fits ? pool : generation_new(GENERATION_TLS, g->snapshot, g->number, p);
@@ -97,6 +99,32 @@ bool pool_advance(generation *pool) {
     pool->wanted = patron;
     if (patron) pool_follow(pool, patron);
     return patron || pool_wind_down(pool);
+}
+
+/* One that is starting reads the message later. */
+static child *pool_choose(generation *pool) {
+    child *best = NULL;
+    CHILD_EACH(c, pool) {
+        if (c->pid && c->state != CHILD_STOPPING && (!best || child_room(c) > child_room(best)))
+            best = c;
+    }
+    return best;
+}
+
+void pool_secure(child *from, message *m) {
+    generation *g = from->generation->wanted ? from->generation : generation_current;
+    problem p = {""};
+    used_outbound = true;
+    if (g && !g->tls && !master.stopping && !pool_provide(g, &p)) pool_advance(g->tls);
+    child *chosen = g && g->tls ? pool_choose(g->tls) : NULL;
+    if (m->fds.count != 2) return;
+    if (!chosen) {
+        plaintext_refuse(m->fds.fd[1], p.text[0] ? p.text : "no TLS worker is running");
+        return;
+    }
+    ferry_out body = {0};
+    ferry_append(&body, reader_rest(&m->body));
+    child_send(chosen, MESSAGE_SECURE, &body, m->fds.fd, 2);
 }
 
 bool pool_is_ready(const generation *pool) {

@@ -11,6 +11,9 @@ int pool_provide(generation *g, problem *p);
 /* Starts, updates and stops its workers as they are due. Returns whether it is still needed. */
 bool pool_advance(generation *pool);
 
+/* MESSAGE_SECURE: passes it to a TLS worker, and starts the first if need be. */
+void pool_secure(child *from, message *m);
+
 bool pool_is_ready(const generation *pool);
 
 /* After the generations. Pools that come through an upgrade serve no later generation. */

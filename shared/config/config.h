@@ -78,6 +78,8 @@ typedef struct config {
     char *control;
     char *user, *log_file;
     char *certificate, *key; /* for TLS listeners that name none */
+    char *outbound_ca;
+    uint64_t connect_timeout;
     uint64_t workers, task_workers, tls_workers;
     uint64_t dispatch;   /* a dispatch_policy */
     uint64_t log_level;  /* a ferry_level */

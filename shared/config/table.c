@@ -22,7 +22,7 @@ const setting settings[] = {
     {SERVER(task_workers, SETTING_COUNT), WITHIN(0, 256), .initial = "1", .flag = "--task-workers",
      .automatic = "one for each CPU, at least 2", .description = "Workers for code that may block"},
     {SERVER(tls_workers, SETTING_COUNT), WITHIN(1, 256), .initial = "1", .flag = "--tls-workers",
-     .automatic = "one for each CPU", .description = "Workers that end TLS, if a listener has it"},
+     .automatic = "one for each CPU", .description = "Workers that end TLS, if anything uses it"},
     {SERVER(certificate, SETTING_PATH), .flag = "--certificate",
      .description = "The PEM certificate chain of TLS listeners that name none"},
     {SERVER(key, SETTING_PATH), .flag = "--key",
@@ -85,6 +85,12 @@ const setting settings[] = {
      .description = "Fragments in one WebSocket message"},
     {LISTENER(ping_interval, SETTING_DURATION), WITHIN(1, DAY), .initial = "30s", .zero = "off",
      .description = "How long a WebSocket may be silent before a ping, and again before a close"},
+
+    {SERVER(connect_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "10s",
+     .section = "Outbound connections",
+     .description = "How long resolving, connecting and a TLS handshake may take together"},
+    {SERVER(outbound_ca, SETTING_PATH), .automatic = "the system's",
+     .description = "A PEM file of the authorities that servers' certificates must come from"},
 
     {SERVER(max_connections, SETTING_COUNT), WITHIN(1, 16 * MIB), .initial = "0",
      .zero = "what the descriptor limit allows", .section = "Workers",

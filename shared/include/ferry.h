@@ -362,6 +362,11 @@ bool ferry_is_writable(const ferry_ctx *ctx);
 void ferry_pause(ferry_ctx *ctx);
 void ferry_resume(ferry_ctx *ctx);
 
+/* Keeps the connection reading while its own output is backed up, for a handler whose input is not
+ * what causes its output. The handler must heed `writable` instead. Outbound connections start so.
+ */
+void ferry_set_duplex(ferry_ctx *ctx);
+
 /* Closes the connection after this long with nothing received or sent; 0 means never. */
 void ferry_set_idle_timeout(ferry_ctx *ctx, uint32_t timeout);
 
@@ -661,6 +666,44 @@ int ferry_table_ttl(ferry_str key, uint64_t *ttl);
 /* A hint that up to 32 keys are about to be used, so that the waits for their memory overlap. */
 void ferry_table_prefetch(const ferry_str *keys, size_t count);
 
+/* == Outbound connections == */
+
+/* An outbound connection has a name, which is its owner's own. It moves with its owner, and is
+ * closed, as by ferry_close, when the owner closes. With NULL for an owner it belongs to this
+ * worker: it never moves, and is closed when the worker has finished. */
+
+/* Connects to a URL of the form that listeners have. The pipeline is "SCHEME-client" if there is
+ * one, and else "SCHEME". It opens at once, and its output waits for the socket. The future
+ * succeeds with nil when that is there; a failure also goes to the pipeline's `error` hooks. If the
+ * name has a connection to that URL already, this is its future. One to another URL is closed. */
+ferry_future ferry_connect(ferry_ctx *owner, const char *name, const char *url);
+
+/* The last handler of the open connection that has that name, or NULL. `owner` may be any handler
+ * of the owning connection. The result lasts until the callback returns: look it up each time. */
+ferry_ctx *ferry_outbound(ferry_ctx *owner, const char *name);
+
+/* The handler that owns this outbound connection; NULL if none does, or it has closed. */
+ferry_ctx *ferry_owner(ferry_ctx *ctx);
+
+/* Fails the registration if the URL is malformed. It looks up neither the host nor the pipeline. */
+int ferry_check_url(ferry_module *m, const char *url);
+
+/* == Foreign descriptors == */
+
+/* What a descriptor is ready for. An error or a hang-up counts as all that was asked for. */
+enum { FERRY_READABLE = 1, FERRY_WRITABLE = 2 };
+
+/* Runs on the loop, in each turn for as long as the descriptor is ready. */
+typedef void ferry_poll_fn(ferry_ctx *ctx, int fd, int events, void *arg);
+
+/* Starts to watch a descriptor that the module owns, or changes the watch. With a `ctx` the
+ * callback counts as that handler's, and the watch ends when the handler closes or moves away. A
+ * descriptor never moves: close it in the state's `release`, and open a new one in `moved`. */
+int ferry_poll(ferry_ctx *ctx, int fd, int events, ferry_poll_fn *ready, void *arg);
+
+/* Ends the watch, if there is one. Call it before closing the descriptor. */
+void ferry_poll_stop(int fd);
+
 /* == MessagePack-RPC == */
 
 /* Registers a method, which serves requests and notifications on the I/O loop. */
@@ -668,6 +711,12 @@ int ferry_method(ferry_module *m, const char *name, ferry_fn *fn, void *arg);
 
 /* The same, run in a task worker. */
 int ferry_blocking_method(ferry_module *m, const char *name, ferry_fn *fn, void *arg);
+
+/* Calls a method over an outbound "rpc" connection. The future takes the result, or the server's
+ * error. It fails with FERRY_ELOST if the connection ends first, FERRY_EBUSY past `max_calls`, and
+ * FERRY_ETIMEOUT after `task_timeout`. The server's notifications go to the `message` hook of a
+ * later handler or else of the owner, with the method as the topic. */
+ferry_future ferry_rpc_call(ferry_ctx *ctx, const char *method, const ferry_out *args);
 
 /* Sends the notification [2, method, [args...]] on an RPC connection. */
 int ferry_notify(ferry_ctx *ctx, const char *method, const ferry_out *args);

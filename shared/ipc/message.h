@@ -18,6 +18,8 @@ typedef enum message_type {
     MESSAGE_FINISH,     /* to it: deadline, takes no more tasks, has had its drain_timeout */
     MESSAGE_CERTIFY,   /* to a TLS worker: configuration, credentials, ticket key, listeners' ids */
     MESSAGE_PLAINTEXT, /* from it: there are arrivals at the master's end of its inbox */
+    MESSAGE_SECURE, /* from a worker, on to a TLS worker: host, deadline; the socket, the plaintext
+                     */
 
     MESSAGE_REPLY, /* to one that does not read the bus: future, code, outcome */
 

@@ -18,7 +18,7 @@ typedef struct bus_memory {
     alignas(128) _Atomic uint64_t floor;
     _Atomic bool wants_room;   /* readers wake the master as they advance */
     _Atomic bool polling;      /* it will look at the outboxes within about a millisecond */
-    _Atomic bool winding_down; /* the server is stopping, and some worker still has connections */
+    _Atomic bool winding_down; /* the server is stopping, and some worker still has clients */
     alignas(128) bell bell;
 } bus_memory;
 

@@ -47,7 +47,9 @@
     X(table_full, "New keys refused by table_capacity")                                            \
     X(table_too_big, "Entries refused by table_entry_size")                                        \
     X(log_lines_lost, "Log lines that their destination did not take")                             \
-    X(log_lines_limited, "Log lines left out by log_rate or as repeats")
+    X(log_lines_limited, "Log lines left out by log_rate or as repeats")                           \
+    X(connects, "Outbound connections made")                                                       \
+    X(connects_failed, "Outbound connections that could not be made")
 
 #define COUNTER_ENUM(name, help) COUNTER_##name,
 typedef enum counter { COUNTERS(COUNTER_ENUM) COUNTER_COUNT } counter;

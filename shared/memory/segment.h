@@ -23,6 +23,7 @@ typedef struct seat {
     alignas(128) _Atomic uint64_t arrivals; /* read from the inbox so far */
     _Atomic uint64_t dispatched;            /* put there so far: the master's one field */
     _Atomic uint32_t connections, capacity;
+    _Atomic uint32_t clients; /* of the connections, those that are not outbound */
     alignas(128) _Atomic uint64_t bus_position;
     _Atomic uint64_t bus_needs; /* earlier, if it must replay the bus for a moving connection */
     _Atomic bool on_bus;

@@ -26,3 +26,15 @@ const char *libssl_reason(const SSL *ssl) {
     const char *text = libssl.ERR_reason_error_string(code);
     return code && text ? text : ssl ? "the connection ended" : "OpenSSL gives no reason";
 }
+
+SSL *libssl_client(SSL_CTX *context, const char *host) {
+    libssl.SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL *ssl = libssl.SSL_new(context);
+    if (!ssl) return NULL;
+    libssl.SSL_set_connect_state(ssl);
+    if (libssl.X509_VERIFY_PARAM_set1_ip_asc(libssl.SSL_get0_param(ssl), host) ||
+        (libssl.SSL_set1_host(ssl, host) && libssl.SSL_set_tlsext_host_name(ssl, host)))
+        return ssl;
+    libssl.SSL_free(ssl);
+    return NULL;
+}

@@ -31,6 +31,7 @@
     X(TLS_client_method) X(TLS_server_method) X(X509_NAME_print_ex) X(X509_STORE_add_cert)         \
     X(X509_VERIFY_PARAM_set1_ip_asc) X(X509_check_host) X(X509_check_private_key)                  \
     X(X509_cmp_current_time) X(X509_digest) X(X509_free) X(X509_get0_notAfter)                     \
+    X(SSL_is_server)                                                                               \
     X(X509_get_issuer_name) X(X509_get_subject_name) X(X509_verify_cert_error_string)
 /* clang-format on */
 
@@ -46,3 +47,6 @@ int libssl_load(problem *p);
 
 /* Why the latest call failed, on that connection or with NULL on none. Clears OpenSSL's errors. */
 const char *libssl_reason(const SSL *ssl);
+
+/* The client's side of a new connection, which accepts only a certificate for `host`; or NULL. */
+SSL *libssl_client(SSL_CTX *context, const char *host);

@@ -3,6 +3,7 @@
 
 #include "shared/base/must.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -23,6 +24,18 @@ size_t plaintext_details_length(const char *details) {
     const char *at = details;
     while (*at) at = after(after(at));
     return (size_t)(after(at) - details);
+}
+
+char *plaintext_find_details(int socket) {
+    char seen[PLAINTEXT_MOST_DETAILS + 3] = {0};
+    if (recv(socket, seen, PLAINTEXT_MOST_DETAILS, MSG_DONTWAIT | MSG_PEEK) <= 0) return NULL;
+    return plaintext_take_details(socket, plaintext_details_length(seen));
+}
+
+void plaintext_refuse(int socket, const char *why) {
+    char details[512];
+    int length = snprintf(details, sizeof details, "error%c%.500s%c", 0, why, 0);
+    send(socket, details, (size_t)length + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 const char *plaintext_detail(const char *details, const char *name) {

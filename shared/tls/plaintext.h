@@ -12,6 +12,11 @@ enum { PLAINTEXT_MOST_DETAILS = 16384 };
 /* Returns memory that the caller frees, or NULL. */
 char *plaintext_take_details(int socket, size_t length);
 
+/* For an outbound connection, which has no arrival: the details come in one write, and say how long
+ * they are themselves. If the handshake fails, the only one is "error". */
+char *plaintext_find_details(int socket);
+void plaintext_refuse(int socket, const char *why);
+
 size_t plaintext_details_length(const char *details);
 
 /* NULL if there is no such name. */

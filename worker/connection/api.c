@@ -3,6 +3,7 @@
 #include "worker/connection/deadline.h"
 #include "worker/pipeline/pipeline.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 
 bool ferry_is_open(const ferry_ctx *ctx) {
@@ -10,7 +11,13 @@ bool ferry_is_open(const ferry_ctx *ctx) {
 }
 
 bool ferry_is_writable(const ferry_ctx *ctx) {
-    return ferry_is_open(ctx) && !(ctx->conn->pauses & PAUSE_OUTPUT);
+    return ferry_is_open(ctx) && !ctx->conn->unwritable;
+}
+
+void ferry_set_duplex(ferry_ctx *ctx) {
+    if (!ctx) return;
+    ctx->conn->duplex = true;
+    conn_resume(ctx->conn, PAUSE_OUTPUT);
 }
 
 void ferry_pause(ferry_ctx *ctx) {
@@ -33,6 +40,13 @@ size_t ferry_max_message(const ferry_ctx *ctx) {
 
 const char *ferry_peer_address(const ferry_ctx *ctx) {
     return ctx ? peer_address(&ctx->conn->peer) : "";
+}
+
+const char *conn_describe(const conn *c) {
+    static char text[sizeof "from " + INET6_ADDRSTRLEN];
+    snprintf(text, sizeof text, "%s %s", conn_is_outbound(c) ? "to" : "from",
+             peer_address(&c->peer));
+    return text;
 }
 
 uint16_t ferry_peer_port(const ferry_ctx *ctx) {

@@ -6,6 +6,7 @@
 #include "worker/connection/output.h"
 #include "worker/connection/waiter.h"
 #include "worker/loop/turn.h"
+#include "worker/outbound/link.h"
 #include "worker/pipeline/attachment.h"
 
 #include <stdlib.h>
@@ -17,7 +18,7 @@ list conn_all = LIST_INIT(conn_all);
 
 void (*conn_on_quiet)(void);
 
-static uint32_t count, socket_count;
+static uint32_t count, counts[CONN_KINDS];
 static uint32_t touched_count;
 static conn *touched, **touched_end = &touched;
 
@@ -25,18 +26,28 @@ uint32_t conn_count(void) {
     return count;
 }
 
-uint32_t conn_socket_count(void) {
-    return socket_count;
+uint32_t conn_count_of(conn_kind kind) {
+    return counts[kind];
 }
 
 static void count_change(const conn *c, int change) {
     count += (uint32_t)change;
-    if (conn_has_socket(c)) socket_count += (uint32_t)change;
-    atomic_store_explicit(&self.seat->connections, socket_count, memory_order_relaxed);
+    counts[c->kind] += (uint32_t)change;
+    atomic_store_explicit(&self.seat->connections, counts[CONN_ACCEPTED] + counts[CONN_OWNED],
+                          memory_order_relaxed);
+    atomic_store_explicit(&self.seat->clients, counts[CONN_ACCEPTED], memory_order_relaxed);
+}
+
+void conn_set_kind(conn *c, conn_kind kind) {
+    counts[c->kind]--;
+    count--;
+    c->kind = kind & 3;
+    count_change(c, 1);
 }
 
 void conn_init(conn *c, const transport *t, const endpoint *e, const peer *from) {
     *c = (conn){.transport = t, .endpoint = e, .peer = *from, .phase = CONN_FROZEN};
+    c->kind = e->pipeline->for_actors ? CONN_ACTOR : CONN_ACCEPTED;
     c->active_at = (uint32_t)turn_time;
     c->idle_timeout = (uint32_t)MIN(e->limits->idle_timeout, INT32_MAX);
     list_append(&conn_all, &c->link);
@@ -175,7 +186,7 @@ void conn_finish(conn *c) {
 }
 
 void conn_stop(conn *c) {
-    if (c->phase != CONN_OPEN || c->told_to_stop) return;
+    if (c->phase != CONN_OPEN || c->told_to_stop || conn_is_outbound(c)) return;
     c->told_to_stop = true;
     if (!PIPELINE_BROADCAST(c, stop)) conn_finish(c);
 }
@@ -215,6 +226,7 @@ void conn_end_handlers(conn *c) {
     if (c->phase != CONN_ENDING) return;
     pipeline_close(c);
     presence_close(c);
+    link_end(c);
     c->phase = CONN_FLUSHING;
 }
 
@@ -237,7 +249,9 @@ static void conn_settle(conn *c) {
     if (UNLIKELY(c->phase == CONN_FLUSHING || c->phase == CONN_LINGERING)) conn_settle_ending(c);
     if (c->phase < CONN_CLOSED) conn_watch(c);
 
-    if (UNLIKELY(c->pauses & PAUSE_MOVE) && !c->pins && c->phase != CONN_FROZEN) conn_on_quiet();
+    if (UNLIKELY(conn_on_quiet) && !c->pins && c->phase != CONN_FROZEN &&
+        (link_root(c)->pauses & PAUSE_MOVE))
+        conn_on_quiet();
     if (c->pins || c->touched) return;
     if (UNLIKELY(c->extras)) pipeline_free_removed(c);
     if (c->phase != CONN_CLOSED) return;

@@ -38,6 +38,14 @@ typedef enum conn_phase {
     CONN_FROZEN,    /* on its way between two workers: nothing touches it */
 } conn_phase;
 
+typedef enum conn_kind {
+    CONN_ACCEPTED,
+    CONN_ACTOR,
+    CONN_OWNED,    /* outbound: it moves with its owner, and ends with it */
+    CONN_RESIDENT, /* outbound, and nobody's: it never moves, and keeps no worker alive */
+    CONN_KINDS,
+} conn_kind;
+
 /* Each direction ends in two steps: somebody wants it, and then it has been dealt with. */
 typedef enum conn_half { HALF_OPEN, HALF_ENDING, HALF_ENDED } conn_half;
 
@@ -58,6 +66,9 @@ typedef struct conn_extras_block {
     buffer removed; /* pointers to contexts */
     struct presence *presence;
     char *tls_details; /* see shared/tls/plaintext.h */
+    struct outbound_link *link;
+    struct dial *dial; /* while it is connecting */
+    uint32_t awaited;  /* replies that it must go on reading for */
 } conn_extras_block;
 
 struct conn {
@@ -78,11 +89,14 @@ struct conn {
     uint8_t phase, pauses;
     uint8_t thawed_phase; /* while it is frozen */
     uint8_t inbound : 2, outbound : 2;
+    uint8_t kind : 2;
     bool touched : 1;
     bool replay : 1;               /* decoders may hold input that they have not been shown */
     bool deaf : 1;                 /* input is thrown away */
     bool broken : 1;               /* so is output */
     bool reading : 1, blocked : 1; /* what the transport is asked to watch for */
+    bool unwritable : 1;           /* output has passed the high water mark, and not yet the low */
+    bool duplex : 1;               /* and that does not pause its reading */
     bool told_unwritable : 1, told_to_stop : 1;
     bool detached : 1; /* from the bus */
     bool failed : 1;   /* it is ending because of an error that no handler took */
@@ -98,16 +112,26 @@ static inline bool conn_has_socket(const conn *c) {
     return c->transport != &no_transport;
 }
 
-/* Called when a connection that is paused for a move has nothing pinning it. */
+static inline bool conn_is_outbound(const conn *c) {
+    return c->kind >= CONN_OWNED;
+}
+
+/* For the log: "from ADDRESS" or "to ADDRESS". Valid until the next call. */
+const char *conn_describe(const conn *c);
+
+/* Called when a connection has nothing pinning it, and it or its owner is paused for a move. */
 extern void (*conn_on_quiet)(void);
 
 /* All connections that are not closed. */
 extern list conn_all;
 uint32_t conn_count(void);
-uint32_t conn_socket_count(void);
+uint32_t conn_count_of(conn_kind kind);
 
 /* Makes a frozen connection with no handlers, in memory that the transport provides. */
 void conn_init(conn *c, const transport *t, const endpoint *e, const peer *from);
+
+/* It is an actor or accepted, as its pipeline says, until this is called. */
+void conn_set_kind(conn *c, conn_kind kind);
 
 /* Gives a new connection its listener's pipeline, and opens it. */
 void conn_open(conn *c);
@@ -173,7 +197,7 @@ void conn_unblocked(conn *c);
 char *conn_input_room(conn *c, size_t *size);
 
 /* Ways to end it, from the gentlest. conn_finish still decodes what has arrived. */
-void conn_stop(conn *c); /* tells the `stop` hooks, or else finishes */
+void conn_stop(conn *c); /* tells the `stop` hooks, or else finishes; not for outbound ones */
 void conn_finish(conn *c);
 void conn_close(conn *c);
 void conn_abort(conn *c);

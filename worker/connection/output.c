@@ -11,16 +11,18 @@
 enum { LARGEST_SEND = 1024 * 1024 };
 
 static int output_overflow(conn *c) {
-    log_limited(FERRY_WARN, "closing the connection from %s: unsent output is past max_output",
-                ferry_peer_address(c->head));
+    log_limited(FERRY_WARN, "closing the connection %s: unsent output is past max_output",
+                conn_describe(c));
     self_count(closed_max_output);
     conn_abort(c);
     return FERRY_ECLOSED;
 }
 
 static inline int output_grew(conn *c) {
-    if (UNLIKELY(buffer_length(&c->output) > c->endpoint->limits->high_water))
-        c->pauses |= PAUSE_OUTPUT;
+    if (UNLIKELY(buffer_length(&c->output) > c->endpoint->limits->high_water)) {
+        c->unwritable = true;
+        if (!c->duplex) c->pauses |= PAUSE_OUTPUT;
+    }
     conn_touch(c);
     return 0;
 }
@@ -73,7 +75,7 @@ static void output_tell_writability(conn *c) {
         pipeline_tell_writable(c, false);
     }
     if (buffer_length(&c->output) > c->endpoint->limits->low_water) return;
-    c->told_unwritable = false;
+    c->unwritable = c->told_unwritable = false;
     conn_resume(c, PAUSE_OUTPUT);
     pipeline_tell_writable(c, true);
 }
@@ -81,7 +83,7 @@ static void output_tell_writability(conn *c) {
 void output_flush(conn *c) {
     if (UNLIKELY(c->broken)) return;
     if (buffer_length(&c->output) && !c->blocked) output_send(c);
-    if (UNLIKELY(c->pauses & PAUSE_OUTPUT) && conn_is_live(c)) output_tell_writability(c);
+    if (UNLIKELY(c->unwritable) && conn_is_live(c)) output_tell_writability(c);
     if (UNLIKELY(c->outbound == HALF_ENDING) && !buffer_length(&c->output)) {
         c->outbound = HALF_ENDED;
         c->transport->shutdown(c);
@@ -108,9 +110,9 @@ void output_enforce_worker_limit(void) {
             size_t held = conn_buffered(c);
             if (held < least || total <= goal) continue;
             log_limited(FERRY_WARN,
-                        "closing the connection from %s, which holds %zu bytes: the worker is past "
+                        "closing the connection %s, which holds %zu bytes: the worker is past "
                         "max_worker_buffers",
-                        ferry_peer_address(c->head), held);
+                        conn_describe(c), held);
             self_count(closed_max_worker_buffers);
             total -= held;
             conn_abort(c);

@@ -136,18 +136,32 @@ static void socket_free(conn *c) {
     free(c);
 }
 
-conn *socket_adopt(int fd, const endpoint *e, const peer *from) {
+conn *socket_reserve(const transport *meanwhile, const endpoint *e, const peer *from) {
+    socket_conn *s = malloc(sizeof *s);
+    if (!s) return NULL;
+    conn_init(&s->conn, meanwhile, e, from);
+    return &s->conn;
+}
+
+int socket_attach(conn *c, int fd) {
     static const transport sockets = {socket_send,   socket_watch, socket_shutdown,
                                       socket_unsent, socket_close, socket_free};
-    socket_conn *s = malloc(sizeof *s);
-    if (s) {
-        conn_init(&s->conn, &sockets, e, from);
-        uv_tcp_init(loop_uv(), &s->stream);
-        s->stream.data = NULL;
-        if (uv_tcp_open(&s->stream, fd) == 0) return &s->conn;
-        conn_discard(&s->conn);
-    }
+    uv_tcp_t *tcp = &((socket_conn *)c)->stream;
+    c->transport = &sockets;
+    uv_tcp_init(loop_uv(), tcp);
+    tcp->data = NULL;
+    if (uv_tcp_open(tcp, fd) == 0) return 0;
     close(fd);
+    return FERRY_EIO;
+}
+
+conn *socket_adopt(int fd, const endpoint *e, const peer *from) {
+    conn *c = socket_reserve(&no_transport, e, from);
+    if (c && !socket_attach(c, fd)) return c;
+    if (c)
+        conn_discard(c);
+    else
+        close(fd);
     return NULL;
 }
 

@@ -93,7 +93,7 @@ bool turn_has_work(void) {
 bool turn_unfinished(void) {
     for (turn_source *s = sources; s; s = s->next)
         if (s->unfinished && s->unfinished()) return true;
-    return conn_count() > 0;
+    return conn_count() > conn_count_of(CONN_RESIDENT);
 }
 
 void turn_tidy(void) {

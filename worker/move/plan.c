@@ -3,6 +3,7 @@
 #include "worker/move/plan.h"
 
 #include "worker/bus/roster.h"
+#include "worker/outbound/link.h"
 #include "worker/pipeline/attachment.h"
 
 #include <stdarg.h>
@@ -93,13 +94,14 @@ static void judge_state(judgement *j, const ferry_ctx *ctx, plan_step *step) {
 
 static bool has_hook_for(const catalog_handler *h, const attachment_kind *kind) {
     if (kind == &timer_attachment) return h->has_timer;
+    if (kind == &link_attachment) return true;
     return kind == &topic_roster.kind ? h->has_message : h->has_gone;
 }
 
 static void judge_attachments(judgement *j, const plan *p, const conn *c) {
     LIST_EACH(attachment, a, &c->extras->attachments, link) {
         const plan_step *step = plan_step_of(p, a->ctx);
-        if (!step || !has_hook_for(step->handler, a->kind))
+        if (a->kind->save && (!step || !has_hook_for(step->handler, a->kind)))
             judge(j, PLAN_LOSES, "%s has a %s, and the new code drops %s",
                   a->ctx->handler->entry.label, a->kind->name,
                   step ? "the hook for it" : "the handler");

@@ -24,11 +24,9 @@ static conn *make_for_real(const endpoint *e, const peer *from, void *arg) {
 }
 
 static void incoming_end(incoming *batch, bool taken) {
+    if (taken) saved_revive_all(batch->conns, batch->count);
     for (uint32_t i = 0; i < batch->count; i++) {
-        if (taken)
-            saved_revive(batch->conns[i]);
-        else
-            conn_discard(batch->conns[i]);
+        if (!taken) conn_discard(batch->conns[i]);
         if (taken && self.finishing && conn_has_socket(batch->conns[i])) conn_stop(batch->conns[i]);
     }
     list_remove(&batch->link);

@@ -1,8 +1,8 @@
 /* A saved connection is these msgpack values in a row:
  *
- *   listener URL, pipeline, peer, phase, pauses, inbound, outbound, deaf, told_unwritable,
- *   active_at, its own idle timeout or nil, TLS details, unsent output, presence on the bus, number
- * of handlers
+ *   listener URL, pipeline, peer, kind, phase, pauses, inbound, outbound, deaf, duplex, unwritable,
+ *   told_unwritable, active_at, its own idle timeout or nil, TLS details, unsent output, presence
+ *   on the bus, number of handlers
  *
  * and then for each handler:
  *
@@ -13,12 +13,13 @@
 #include "worker/bus/presence.h"
 #include "worker/bus/roster.h"
 #include "worker/connection/endpoint.h"
+#include "worker/outbound/link.h"
 #include "worker/pipeline/attachment.h"
 
 enum { MOVING_PAUSES = PAUSE_MODULE | PAUSE_OUTPUT | PAUSE_PROTOCOL };
 
 static const attachment_kind *const attachment_kinds[] = {&timer_attachment, &topic_roster.kind,
-                                                          &watch_roster.kind};
+                                                          &watch_roster.kind, &link_attachment};
 
 static int write_state(ferry_out *out, const plan_step *step, problem *why) {
     ferry_out state = {0};
@@ -60,7 +61,7 @@ static void write_input(ferry_out *out, const conn *c, const plan *p, const plan
 
 static void write_attachments(ferry_out *out, const conn *c, const plan_step *step) {
     LIST_EACH(attachment, a, &c->extras->attachments, link) {
-        if (a->ctx != step->source) continue;
+        if (a->ctx != step->source || !a->kind->save) continue;
         writer_put_string(out, a->kind->name);
         a->kind->save(a, out);
     }
@@ -83,11 +84,14 @@ int saved_write(ferry_out *out, const conn *c, const plan *p, problem *why) {
     writer_put_string(out, c->endpoint->url);
     writer_put_string(out, c->endpoint->pipeline->entry.name);
     ferry_put_bin(out, (ferry_str){(const char *)&c->peer, sizeof c->peer});
+    ferry_put_uint(out, c->kind);
     ferry_put_uint(out, c->phase);
     ferry_put_uint(out, c->pauses & MOVING_PAUSES);
     ferry_put_uint(out, c->inbound);
     ferry_put_uint(out, c->outbound);
     ferry_put_bool(out, c->deaf);
+    ferry_put_bool(out, c->duplex);
+    ferry_put_bool(out, c->unwritable);
     ferry_put_bool(out, c->told_unwritable);
     ferry_put_uint(out, c->active_at);
     if (c->idle_timeout == c->endpoint->limits->idle_timeout)
@@ -165,11 +169,14 @@ static ferry_ctx *read_step(ferry_in *in, conn *c, ferry_ctx *prev, problem *why
 }
 
 static void read_body(ferry_in *in, conn *c, problem *why) {
+    conn_set_kind(c, read_small(in, CONN_OWNED) & 3);
     c->thawed_phase = read_small(in, CONN_LINGERING);
     c->pauses = read_small(in, UINT8_MAX) & MOVING_PAUSES;
     c->inbound = read_small(in, HALF_ENDED) & 3;
     c->outbound = read_small(in, HALF_ENDED) & 3;
     c->deaf = ferry_get_bool(in);
+    c->duplex = ferry_get_bool(in);
+    c->unwritable = ferry_get_bool(in);
     c->told_unwritable = ferry_get_bool(in);
     c->active_at = ferry_get_u32(in);
     if (ferry_peek(in) == FERRY_NIL)
@@ -202,8 +209,9 @@ conn *saved_read(ferry_in *in, saved_maker *make, void *arg, problem *why) {
     return NULL;
 }
 
-void saved_revive(conn *c) {
-    conn_thaw(c);
-    if (!conn_is_live(c)) return;
-    pipeline_arrive(c);
+void saved_revive_all(conn *const *conns, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) conn_thaw(conns[i]);
+    link_rejoin(conns, count);
+    for (uint32_t i = 0; i < count; i++)
+        if (conn_is_live(conns[i])) pipeline_arrive(conns[i]);
 }

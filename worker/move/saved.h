@@ -14,5 +14,9 @@ typedef conn *saved_maker(const endpoint *e, const peer *from, void *arg);
 /* Reads one connection back, frozen. On failure it leaves nothing behind. */
 conn *saved_read(ferry_in *in, saved_maker *make, void *arg, problem *why);
 
-/* Brings a connection that was read back to life. */
-void saved_revive(conn *c);
+/* Brings connections that were read back to life: whole groups, in the order of link_gather. */
+void saved_revive_all(conn *const *conns, uint32_t count);
+
+static inline void saved_revive(conn *c) {
+    saved_revive_all(&c, 1);
+}

@@ -1,6 +1,8 @@
 /* A retiring worker sweeps over its connections, and freezes and offers those that are between
  * calls. The others are served as usual, except that their input is held back now and then, for
- * longer each time, so that a connection with calls always in flight gets a quiet moment. */
+ * longer each time, so that a connection with calls always in flight gets a quiet moment.
+ *
+ * A connection or actor and the outbound connections that it owns are a group, which goes whole. */
 #include "worker/move/sender.h"
 
 #include "shared/log/log.h"
@@ -9,6 +11,7 @@
 #include "worker/connection/socket.h"
 #include "worker/loop/turn.h"
 #include "worker/move/saved.h"
+#include "worker/outbound/link.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -37,13 +40,16 @@ static struct {
     timer timer;
     timer relief; /* after the first quarter of a hold, actors may not keep the bus full */
     bool active;
+    bool thorough; /* every other time: see group_hold */
     uint64_t length;
 } hold;
 
 static struct {
     conn *conns[CHANNEL_FDS];
-    uint32_t count;
+    uint32_t count, groups;
 } out;
+
+_Static_assert((int)LINK_LARGEST_GROUP <= (int)CHANNEL_FDS, "a group fits in a batch");
 
 /* An actor's input is the bus. */
 static void conn_hold(conn *c) {
@@ -59,6 +65,19 @@ static void conn_unhold(conn *c) {
     bus_attach(c);
 }
 
+/* What pins the owner may be waiting for a reply on one of its outbound connections, or may have
+ * been started by their input. Only trying both ways can tell. */
+static void group_hold(const link_group *g) {
+    conn_hold(g->members[0]);
+    for (uint32_t i = 1; i < g->count; i++) {
+        conn *c = g->members[i];
+        if (!c->extras->awaited && (hold.thorough || !g->members[0]->pins))
+            conn_hold(c);
+        else
+            conn_unhold(c);
+    }
+}
+
 static void note_staying(conn *c, bool failed, const char *why) {
     c->stays = true;
     conn_unhold(c);
@@ -67,30 +86,52 @@ static void note_staying(conn *c, bool failed, const char *why) {
     if (order.reported) log_limited(FERRY_WARN, "a connection cannot move: %s", why);
 }
 
-static bool is_candidate(const conn *c) {
-    return !c->stays && !c->broken && c->phase != CONN_ENDING && c->phase != CONN_FROZEN;
+static bool is_changing(const conn *c) {
+    return c->broken || c->phase == CONN_ENDING || c->phase == CONN_FROZEN;
 }
 
-/* Returns whether the connection was added to the batch. */
-static bool batch_try(conn *c, ferry_out *saved, bool *has_state) {
+static bool is_candidate(conn *c) {
+    return !c->stays && !is_changing(c) && c->kind != CONN_RESIDENT && link_root(c) == c;
+}
+
+/* With no writer, it only finds out whether the connection could move. */
+static bool member_save(const conn *c, ferry_out *saved, bool *has_state, conn *owner) {
     plan p;
     problem why;
     why.text[0] = 0;
     plan_outcome outcome = plan_make(&p, c, &order.target, &why);
     bool moves = outcome == PLAN_MOVES || (outcome == PLAN_LOSES && order.force);
-    if (moves && (c->pins || !presence_is_settled(c))) {
-        sweep.awaits_master |= !c->pins;
-        if (hold.active) conn_hold(c);
-        return false;
-    }
     if (moves) why.text[0] = 0;
-    if (!moves || saved_write(saved, c, &p, &why)) {
-        note_staying(c, outcome != PLAN_STAYS, why.text);
+    if (!moves || (saved && saved_write(saved, c, &p, &why))) {
+        note_staying(owner, outcome != PLAN_STAYS, why.text);
         return false;
     }
-    for (size_t i = 0; i < p.count; i++) *has_state |= p.steps[i].version;
-    conn_freeze(c);
-    out.conns[out.count++] = c;
+    for (size_t i = 0; saved && i < p.count; i++) *has_state |= p.steps[i].version;
+    return true;
+}
+
+/* Returns whether the group was added to the batch. */
+static bool batch_try(const link_group *g, ferry_out *saved, bool *has_state) {
+    bool pinned = false, unsettled = false;
+    for (uint32_t i = 0; i < g->count; i++) {
+        pinned |= g->members[i]->pins;
+        unsettled |= is_changing(g->members[i]) || !presence_is_settled(g->members[i]);
+    }
+    size_t start = buffer_length(&saved->bytes);
+    for (uint32_t i = 0; i < g->count; i++) {
+        if (member_save(g->members[i], pinned || unsettled ? NULL : saved, has_state,
+                        g->members[0]))
+            continue;
+        buffer_truncate(&saved->bytes, start);
+        return false;
+    }
+    if (pinned || unsettled) {
+        sweep.awaits_master |= !pinned;
+        if (hold.active) group_hold(g);
+        return false;
+    }
+    for (uint32_t i = 0; i < g->count; i++) conn_freeze(out.conns[out.count++] = g->members[i]);
+    out.groups++;
     return true;
 }
 
@@ -103,10 +144,10 @@ static void batch_settle(verdict result, const char *why) {
         }
         conn_thaw(c);
         if (self.finishing && conn_has_socket(c)) conn_stop(c);
-        if (result == VERDICT_REFUSED && out.count == 1) note_staying(c, true, why);
+        if (result == VERDICT_REFUSED && out.groups == 1) note_staying(c, true, why);
         c->suspect |= result == VERDICT_REFUSED;
     }
-    out.count = 0;
+    out.count = out.groups = 0;
     if (result != VERDICT_TAKEN) sweep.left = conn_count();
 
     /* Smaller batches get past a shortage of descriptors. */
@@ -136,7 +177,7 @@ static void report_once(bool even_if_deferred) {
     uint32_t deferred = 0, staying = 0;
     if (order.reported) return;
     LIST_EACH(conn, c, &conn_all, link) {
-        staying += c->stays && conn_is_live(c);
+        staying += c->stays && conn_is_live(c) && link_root(c) == c;
         deferred += is_candidate(c);
     }
     if (deferred && !even_if_deferred) return;
@@ -157,7 +198,9 @@ static void hold_relieve(timer *t) {
 }
 
 static void hold_set(bool active) {
+    bool last = turn_time + hold.length >= order.last_hold_at && hold.length > FIRST_HOLD_MS;
     hold.active = active;
+    if (active) hold.thorough = !hold.thorough && !last && hold.length > FIRST_HOLD_MS;
     hold.relief.fire = hold_relieve;
     if (active)
         timer_start(&hold.relief, turn_time + hold.length / 4);
@@ -166,8 +209,7 @@ static void hold_set(bool active) {
     LIST_EACH(conn, c, &conn_all, link) {
         if (!active) conn_unhold(c);
     }
-    if (active && turn_time + hold.length >= order.last_hold_at && hold.length > FIRST_HOLD_MS)
-        return;
+    if (active && last) return;
     timer_start(&hold.timer, turn_time + hold.length);
     if (!active) hold.length = MIN(hold.length * 2, LONGEST_HOLD_MS);
 }
@@ -196,10 +238,14 @@ static void sweep_step(timer *t) {
     while (sweep.left && !list_empty(&conn_all) && out.count < sweep.batch_limit &&
            buffer_length(&saved.bytes) < BATCH_BYTES) {
         conn *c = CONTAINER_OF(conn_all.next, conn, link);
+        link_group g;
+        g.count = 0;
+        if (is_candidate(c)) link_gather(c, &g);
         if (c->suspect && out.count) break; /* it goes alone, so that a refusal names it */
+        if (out.count + g.count > CHANNEL_FDS) break;
         list_append(&conn_all, list_shift(&conn_all));
         sweep.left--;
-        if (is_candidate(c) && batch_try(c, &saved, &has_state) && c->suspect) break;
+        if (g.count && batch_try(&g, &saved, &has_state) && c->suspect) break;
     }
     if (out.count)
         batch_offer(&saved, has_state);
@@ -265,6 +311,7 @@ void sender_compare(channel *master, ferry_in *in) {
     catalog_unpack(&target, in);
     LIST_EACH(conn, c, &conn_all, link) {
         plan p;
+        if (c->kind == CONN_RESIDENT) continue;
         if (plan_make(&p, c, &target, &why) > PLAN_STAYS && !conflicts++) first = why;
     }
     catalog_fini(&target);

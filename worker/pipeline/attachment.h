@@ -9,7 +9,7 @@ typedef struct attachment attachment;
 typedef struct attachment_kind {
     const char *name;
     void (*release)(attachment *a); /* undoes and frees it; it is off the list already */
-    void (*save)(const attachment *a, ferry_out *out); /* as one value */
+    void (*save)(const attachment *a, ferry_out *out); /* as one value; NULL if it never moves */
     int (*restore)(ferry_ctx *ctx, ferry_in *in);      /* while the connection is frozen */
     void (*thaw)(attachment *a); /* the connection is live, here or again; optional */
 } attachment_kind;

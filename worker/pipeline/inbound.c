@@ -8,8 +8,8 @@ enum { FRAMING_ALLOWANCE = 128 * 1024 };
 static void error_unhandled(ferry_ctx *origin, int code, const char *cause) {
     if (!conn_takes_output(origin->conn)) return;
     bool peers_fault = code == FERRY_EPROTOCOL || code == FERRY_ETOOBIG;
-    log_limited(peers_fault ? FERRY_INFO : FERRY_WARN, "closing the connection from %s: %s: %s: %s",
-                ferry_peer_address(origin), origin->handler->entry.label, ferry_error_name(code),
+    log_limited(peers_fault ? FERRY_INFO : FERRY_WARN, "closing the connection %s: %s: %s: %s",
+                conn_describe(origin->conn), origin->handler->entry.label, ferry_error_name(code),
                 cause);
     self_count(closed_error);
     origin->conn->failed = true;

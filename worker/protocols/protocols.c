@@ -6,5 +6,6 @@ int protocols_register(ferry_module *m) {
     proxy_header_register(m);
     http_register(m);
     websocket_register(m);
+    rpc_client_register(m);
     return rpc_register(m);
 }

@@ -10,5 +10,6 @@ int protocols_register(ferry_module *m);
 int framing_register(ferry_module *m);
 int proxy_header_register(ferry_module *m);
 int rpc_register(ferry_module *m);
+int rpc_client_register(ferry_module *m);
 int http_register(ferry_module *m);
 int websocket_register(ferry_module *m);

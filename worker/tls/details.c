@@ -52,7 +52,7 @@ int details_write(SSL *ssl, buffer *into) {
     libssl.SSL_get0_alpn_selected(ssl, &protocol, &length);
     put_bytes(&out, "alpn", (ferry_str){(const char *)protocol, length});
     const X509 *client = libssl.SSL_get0_peer_certificate(ssl);
-    if (client) put_client(&out, client);
+    if (client && libssl.SSL_is_server(ssl)) put_client(&out, client);
     ferry_append(&out, FERRY_STR("\0"));
     *into = out.bytes;
     return out.error;

@@ -6,6 +6,7 @@
 #include "shared/log/log.h"
 #include "worker/connection/inbox.h"
 #include "worker/loop/turn.h"
+#include "worker/tls/approach.h"
 #include "worker/tls/handoff.h"
 #include "worker/tls/handshake.h"
 
@@ -41,6 +42,7 @@ static void sites_replace(const config *c, ferry_in *in, problem *p) {
         site_share_sessions(s, ticket_key, id);
         fresh[count++] = (served){id, s};
     }
+    approach_trust(c, ferry_get_str(&files));
     sites_free(sites, site_count);
     sites = fresh;
     site_count = count;
@@ -69,6 +71,14 @@ static bool tls_take(int socket, const arrival *a) {
     return false;
 }
 
+void tls_secure(message *m) {
+    char *host = reader_copy_string(&m->body);
+    uint64_t deadline = ferry_get_u64(&m->body);
+    if (m->fds.count == 2 && !self.finishing)
+        approach_start(packet_take_fd(&m->fds, 0), packet_take_fd(&m->fds, 1), host, deadline);
+    free(host);
+}
+
 static bool tls_unfinished(void) {
     return relay_count();
 }
@@ -88,6 +98,7 @@ int tls_start(channel *to_master, int inbox, problem *p) {
 
 void tls_stop(void) {
     handshake_drop_all();
+    approach_drop_all();
     handoff_drop_all();
 }
 

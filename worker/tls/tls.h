@@ -9,6 +9,9 @@ int tls_start(channel *master, int inbox, problem *p);
 /* MESSAGE_CERTIFY. Handshakes that have begun end under the settings that they began with. */
 void tls_certify(ferry_in *in);
 
+/* MESSAGE_SECURE. */
+void tls_secure(message *m);
+
 /* Drops the handshakes, since nobody is left to serve them. Relays go on until they end. */
 void tls_stop(void);
 

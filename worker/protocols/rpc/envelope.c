@@ -26,6 +26,7 @@ int envelope_read(ferry_str in, envelope *e) {
     if (e->type != RPC_NOTIFICATION) {
         if ((code = envelope_step(in, e, FERRY_INT, FERRY_INT, &t))) return code;
         if (e->type == RPC_REQUEST) e->id = (ferry_str){in.ptr + e->length - t.head, t.head};
+        e->answers = t.negative ? UINT64_MAX : t.value;
         e->values = 2;
         if (UNLIKELY(e->type == RPC_RESPONSE)) return 0;
     }

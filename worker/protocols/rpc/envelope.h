@@ -10,8 +10,9 @@ typedef struct envelope {
     rpc_type type;
     ferry_str id; /* packed; empty unless there is a request to answer */
     ferry_str method;
-    uint64_t values; /* that follow: the arguments, or a response's error and result */
-    size_t length;   /* of the envelope itself */
+    uint64_t values;  /* that follow: the arguments, or a response's error and result */
+    size_t length;    /* of the envelope itself */
+    uint64_t answers; /* a response's id */
 } envelope;
 
 enum { ENVELOPE_MORE = 1, RPC_LONGEST_METHOD = 1024 };
@@ -29,7 +30,7 @@ static inline bool envelope_read_short(ferry_str in, envelope *e) {
     if (UNLIKELY((id == 1 && at[2] >= 0x80) || name >= 32 || array >= in.len ||
                  at[array] >> 4 != 9))
         return false;
-    *e = (envelope){
-        RPC_REQUEST, {in.ptr + 2, id}, {in.ptr + 3 + id, name}, at[array] & 15, array + 1};
+    *e = (envelope){RPC_REQUEST,    {in.ptr + 2, id}, {in.ptr + 3 + id, name},
+                    at[array] & 15, array + 1,        0};
     return true;
 }

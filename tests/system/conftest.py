@@ -1,4 +1,5 @@
 """Fixtures for tests that drive the real binary. scripts/test builds it and runs them."""
+import contextlib
 import functools
 import itertools
 import resource
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.build import SOURCES, compile_shared
+from support.peers import mock_resolver
 from support.server import Server
 from support.wait import Gate
 
@@ -89,3 +91,21 @@ def compiled(tmp_path_factory):
         return compile_shared(SOURCES / f"{name}.c", output, *flags)
 
     return build
+
+
+@pytest.fixture
+def stack(prepare):
+    """Holds what the test starts beside its servers, and ends it before they are checked."""
+    with contextlib.ExitStack() as held:
+        yield held
+
+
+@pytest.fixture
+def near(start):
+    """near(**settings) starts a server that makes outbound connections, and never asks DNS."""
+    def make(**settings):
+        server = start(**{"modules": ["demo", "outbound"], "env": mock_resolver()} | settings)
+        server.kept_descriptors = 1  # the worker's own connection
+        return server
+
+    return make

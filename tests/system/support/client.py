@@ -32,9 +32,9 @@ def pattern(size):
 
 class Connection:
     """A blocking connection. A small `window` keeps the server's output in the server.
-    `secure` are the options of a tls.Socket, for a URL with TLS."""
+    `secure` are the options of a tls.Socket, for a URL with TLS. `source` is its own address."""
 
-    def __init__(self, url, window=None, **secure):
+    def __init__(self, url, window=None, source=None, **secure):
         family, where = address(url)
         self.socket = socket.socket(family)
         self.socket.settimeout(PATIENCE)
@@ -43,6 +43,8 @@ class Connection:
         if family != socket.AF_UNIX:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
+            if source:
+                self.socket.bind((source, 0))
             self.socket.connect(where)
             if tls.is_tls(url):
                 self.socket = tls.Socket(self.socket, **secure)

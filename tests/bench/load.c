@@ -1,6 +1,8 @@
 /* The load generator: plays a script on many connections.
  *
- *     load PORT SCRIPT CONNECTIONS each|churn|broadcast tcp|tls spin|sleep
+ *     load PORT[,PORT] SCRIPT CONNECTIONS each|churn|broadcast tcp|tls spin|sleep
+ *
+ * A second port is for all connections but the first.
  *
  * It greets on every connection and prints "ready". Each line of input, "SECONDS RATE", then starts
  * a run and is answered by a line of JSON. At rate 0 a connection asks again as soon as it has its
@@ -28,7 +30,7 @@ enum pattern {
 struct load {
     struct script script;
     enum pattern pattern;
-    uint16_t port;
+    uint16_t first_port, port;
     SSL_CTX *tls;
     bool spins; /* so that the server never pays for waking this process */
     int epoll;
@@ -68,7 +70,8 @@ static struct client *idle_pop(struct load *load) {
 }
 
 static void load_connect(struct load *load, struct client *client) {
-    client_open(client, load->epoll, load->port, load->tls);
+    client_open(client, load->epoll, client == load->clients ? load->first_port : load->port,
+                load->tls);
     client_ask(client, &load->script.greeting);
 }
 
@@ -170,11 +173,13 @@ static SSL_CTX *tls_new(void) {
 
 int main(int argc, char **argv) {
     if (argc != 7)
-        errx(2, "usage: PORT SCRIPT CONNECTIONS each|churn|broadcast tcp|tls spin|sleep");
+        errx(2, "usage: PORT[,PORT] SCRIPT CONNECTIONS each|churn|broadcast tcp|tls spin|sleep");
     signal(SIGPIPE, SIG_IGN);
     setvbuf(stdout, NULL, _IOLBF, 0);
     static struct load load;
-    load.port = (uint16_t)strtoul(argv[1], NULL, 10);
+    char *comma;
+    load.first_port = (uint16_t)strtoul(argv[1], &comma, 10);
+    load.port = *comma ? (uint16_t)strtoul(comma + 1, NULL, 10) : load.first_port;
     load.script = script_load(argv[2]);
     load.count = strtoul(argv[3], NULL, 10);
     if (!load.count) errx(2, "CONNECTIONS must be a positive number");

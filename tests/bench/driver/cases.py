@@ -1,5 +1,5 @@
 """The table of cases and their targets."""
-from . import trials
+from . import bridge, trials
 from . import workloads as w
 from .case import Case, Limit, Versus
 from .trials import Measure
@@ -68,6 +68,8 @@ CASES = [
          [Versus("HAProxy", 1)]),
     Case("proxy-bulk", "`proxy`, 1 MiB each way, 4 connections", w.frames(2**20, 4, "proxy"),
          [Versus("HAProxy"), Versus("HAProxy", None, Measure.TIME)]),
+    Case("bridge", "`redis-bridge`, 64-byte messages in bursts of 10,000", w.bridged(10_000),
+         [Limit(Measure.TIME), Limit(Measure.CPU)], bridge.across),
 
     Case("rest", "Start and rest, two I/O and two task workers", w.add(1),
          [Limit(Measure.MEMORY, 10), Limit(Measure.READY, 25), Limit(Measure.IDLE, 0.1),

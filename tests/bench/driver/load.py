@@ -27,10 +27,13 @@ class Run:
 class Load:
     """Entering it opens the connections, and leaving it closes them."""
 
-    def __init__(self, rig: Rig, server: Process, workload: Workload) -> None:
+    def __init__(self, rig: Rig, server: Process, workload: Workload,
+                 others: Process | None = None) -> None:
+        """With `others`, only the first connection goes to `server`."""
         self.server = server
-        shares_cpu = workload.two_cpus or workload.service == "proxy"
-        self.command = pinned({rig.load_cpu}, rig.build / "bench/load", server.port,
+        shares_cpu = workload.two_cpus or workload.service in ("proxy", "bridge")
+        ports = f"{server.port},{(others or server).port}"
+        self.command = pinned({rig.load_cpu}, rig.build / "bench/load", ports,
                               workload.fitted(server).write(rig.folder()), workload.connections,
                               workload.pattern, "tls" if workload.service == "https" else "tcp",
                               "sleep" if shares_cpu else "spin")

@@ -24,7 +24,7 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Workload:
-    service: Literal["frames", "rpc", "http", "https", "kv", "proxy"]
+    service: Literal["frames", "rpc", "http", "https", "kv", "proxy", "bridge"]
     greeting: Exchange
     batch: Exchange
     operations: int  # in one batch, on one connection

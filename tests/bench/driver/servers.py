@@ -26,7 +26,7 @@ class Site:
     workload: Workload
     folder: Path
     port: int
-    upstream: int  # the port behind a proxy
+    upstream: int  # the port behind a proxy, or Redis's
     workers: tuple[int, int]  # ferry's I/O and task workers
 
     def filled(self, template: str) -> Path:
@@ -52,9 +52,13 @@ def ferry(site: Site) -> list[object]:
         "kv": [f"{build}/modules/kv.so"],
         "proxy": [{"path": f"{build}/modules/proxy.so",
                    "settings": {"upstream": f"tcp://127.0.0.1:{site.upstream}"}}],
+        "bridge": [demo, {"path": f"{build}/modules/redis-bridge.so",
+                          "settings": {"url": f"redis://127.0.0.1:{site.upstream}",
+                                       "topics": ["news"]}}],
     }
+    scheme = "rpc" if service == "bridge" else service
     config = {"modules": modules.get(service, [demo]), "control": "control",
-              "listen": [f"{service}://127.0.0.1:{site.port}"],
+              "listen": [f"{scheme}://127.0.0.1:{site.port}"],
               "workers": site.workers[0], "task_workers": site.workers[1], "tls_workers": 1}
     if service == "https":
         config["certificate"], config["key"] = map(str, site.certificate())
@@ -116,10 +120,9 @@ COMMANDS: dict[str, Callable[[Site], list[object]]] = {
 
 @contextmanager
 def serve(rig: Rig, name: str, workload: Workload,
-          workers: tuple[int, int] = (1, 1)) -> Iterator[Process]:
+          workers: tuple[int, int] = (1, 1), upstream: int = 0) -> Iterator[Process]:
     """Runs a server on the server's CPU. A proxy's upstream is the floor, on the load's CPU."""
     with ExitStack() as stack:
-        upstream = 0
         if workload.service == "proxy":
             behind = serve(replace(rig, server_cpu=rig.load_cpu), "floor",
                            replace(workload, service="frames"))

@@ -80,6 +80,11 @@ def fanout(subscribers: int, burst: int) -> Workload:
     return Workload("rpc", greeting, batch, burst, subscribers, "broadcast")
 
 
+def bridged(burst: int) -> Workload:
+    """A batch is answered on two connections, so each counts for half of its messages."""
+    return replace(fanout(2, burst), service="bridge", operations=burst // 2)
+
+
 def topics(count: int) -> Workload:
     """Makes each topic by subscribing to it, then publishes to each."""
     names = [f"topic-{n:06}" for n in range(count)]

@@ -1,97 +1,141 @@
-/* Formats log lines and writes each with one system call. It takes no lock and allocates nothing,
- * so the crash handler can use it too. */
+/* Decides which events are logged, and counts those that are not. It takes no lock and allocates
+ * nothing, so the crash handler can use it too. */
 #include "shared/log/log.h"
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/log/line.h"
+#include "shared/log/outlet.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
-enum { LINE_BYTES = PIPE_BUF, LIMIT_LINES = 5, LIMIT_WINDOW = 10000 };
+enum { LIMIT_LINES = 5, LIMIT_WINDOW = 10000 };
 
 static const char *log_role = "ferry";
 static ferry_level log_threshold = FERRY_INFO;
+static log_format log_shape;
+static uint64_t log_rate;
+static counters *log_totals;
+static log_writer *log_write = log_emit;
+static _Atomic uint64_t unreported; /* lines lost since the last that was taken */
 
 void log_start(const char *role, ferry_level threshold) {
     log_role = role;
     log_threshold = threshold;
 }
 
-/* UTC, worked out here because gmtime_r takes a lock. Years are counted from March. */
-static int log_stamp(char *line, size_t size) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    long second = now.tv_sec % 86400, days = now.tv_sec / 86400 + 719468;
-    long century = (4 * days + 3) / 146097, in_century = (4 * days + 3) % 146097 / 4;
-    long year = (4 * in_century + 3) / 1461, in_year = (4 * in_century + 3) % 1461 / 4;
-    long month = (5 * in_year + 2) / 153, day = (5 * in_year + 2) % 153 / 5 + 1;
-    return snprintf(line, size, "%ld-%02ld-%02ldT%02ld:%02ld:%02ld.%03ldZ",
-                    century * 100 + year + (month >= 10), (month + 2) % 12 + 1, day, second / 3600,
-                    second / 60 % 60, second % 60, now.tv_nsec / 1000000);
+void log_configure(const char *role, const config *c, counters *totals) {
+    log_start(role, (ferry_level)c->log_level);
+    log_shape = (log_format)c->log_format;
+    log_rate = c->log_rate;
+    log_totals = totals;
 }
 
-/* Copies what fits, with control characters and broken UTF-8 as \xNN. */
-static size_t log_escape(char *line, size_t used, ferry_str text) {
-    while (text.len && used + 8 < LINE_BYTES) {
-        uint8_t first = (uint8_t)text.ptr[0];
-        size_t length = text_utf8_length(text);
-        bool control = first < 0x20 || first == 0x7f ||
-                       (first == 0xc2 && length == 2 && (uint8_t)text.ptr[1] < 0xa0);
-        if (control || !length) {
-            used += (size_t)snprintf(line + used, 5, "\\x%02x", first);
-            length = 1;
-        } else {
-            memcpy(line + used, text.ptr, length);
-            used += length;
-        }
-        text = text_after(text, length);
-    }
-    return used;
+void log_divert(log_writer *writer) {
+    log_write = writer;
 }
 
-void ferry_log_str(ferry_level level, ferry_str text) {
-    static const char *const levels[] = {"debug", "info", "warn", "error"};
+/* Not counters_add, since a module's threads log too. */
+static void log_count(counter which, uint64_t lines) {
+    if (log_totals) log_totals->value[which] += lines;
+}
+
+/* Returns whether the destination may take more. */
+static bool log_report_losses(void) {
+    uint64_t lost = atomic_exchange(&unreported, 0);
+    if (!lost) return true;
+    char text[96], line[LINE_BYTES];
+    snprintf(text, sizeof text, "lost %" PRIu64 " lines that the log's destination did not take",
+             lost);
+    size_t length = line_compose(line, log_shape, log_role, FERRY_WARN, text_from(text));
+    if (outlet_write((ferry_str){line, length}) == length) return true;
+    unreported += lost;
+    return false;
+}
+
+void log_put(ferry_str lines) {
+    uint64_t lost = 0;
+    for (size_t at = log_report_losses() ? outlet_write(lines) : 0; at < lines.len; at++)
+        lost += lines.ptr[at] == '\n';
+    if (!lost) return;
+    unreported += lost;
+    log_count(COUNTER_log_lines_lost, lost);
+}
+
+void log_emit(ferry_level level, ferry_str text) {
     if (level < log_threshold) return;
-    int saved = errno;
     char line[LINE_BYTES];
-    size_t used = (size_t)log_stamp(line, sizeof line);
-    used += (size_t)snprintf(line + used, sizeof line - used,
-                             " %-5s %s[%d]: ", levels[level > FERRY_ERROR ? FERRY_ERROR : level],
-                             log_role, getpid());
-    used = log_escape(line, used, text);
-    line[used++] = '\n';
-    while (write(STDERR_FILENO, line, used) < 0 && errno == EINTR) continue;
+    log_put((ferry_str){line, line_compose(line, log_shape, log_role, level, text)});
+}
+
+static void log_text(ferry_level level, ferry_str text) {
+    int saved = errno;
+    log_write(level, text);
     errno = saved;
 }
 
-__attribute__((format(printf, 2, 0))) static void log_format(ferry_level level, const char *format,
-                                                             va_list args) {
+__attribute__((format(printf, 2, 0))) static void log_print(ferry_level level, const char *format,
+                                                            va_list args) {
     char text[LINE_BYTES];
     if (level >= log_threshold && vsnprintf(text, sizeof text, format, args) >= 0)
-        ferry_log_str(level, text_from(text));
+        log_text(level, text_from(text));
 }
 
-void ferry_log(ferry_level level, const char *format, ...) {
+void log_at(ferry_level level, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    log_format(level, format, args);
+    log_print(level, format, args);
     va_end(args);
 }
 
 void log_within(log_limit *limit, ferry_level level, const char *format, ...) {
+    if (level < log_threshold) return;
     uint64_t now = clock_coarse_ms();
     if (!limit->lines || now - limit->window_start >= LIMIT_WINDOW) {
         if (limit->lines > LIMIT_LINES)
-            ferry_log(level, "left out %u lines like the next", limit->lines - LIMIT_LINES);
+            log_at(level, "left out %u lines like the next", limit->lines - LIMIT_LINES);
         *limit = (log_limit){now, 0};
     }
-    if (++limit->lines > LIMIT_LINES) return;
+    if (++limit->lines > LIMIT_LINES) {
+        log_count(COUNTER_log_lines_limited, 1);
+        return;
+    }
     va_list args;
     va_start(args, format);
-    log_format(level, format, args);
+    log_print(level, format, args);
+    va_end(args);
+}
+
+/* Each level has its own allowance, so a flood of chatter hides no error. */
+static bool module_may_log(ferry_level level) {
+    static struct { _Atomic uint64_t second, lines; } spent[FERRY_ERROR + 1];
+    if (level < log_threshold) return false;
+    if (!log_rate) return true;
+    uint64_t second = clock_coarse_ms() / 1000;
+    if (atomic_exchange(&spent[level].second, second) != second) spent[level].lines = 0;
+    uint64_t earlier = spent[level].lines++;
+    if (earlier < log_rate) return true;
+    if (earlier == log_rate)
+        log_at(level, "over log_rate: leaving out the modules' lines of this level for up to 1 s");
+    log_count(COUNTER_log_lines_limited, 1);
+    return false;
+}
+
+static ferry_level level_known(ferry_level level) {
+    return level > FERRY_ERROR ? FERRY_ERROR : level;
+}
+
+void ferry_log_str(ferry_level level, ferry_str text) {
+    if (module_may_log(level_known(level))) log_text(level_known(level), text);
+}
+
+void ferry_log(ferry_level level, const char *format, ...) {
+    if (!module_may_log(level_known(level))) return;
+    va_list args;
+    va_start(args, format);
+    log_print(level_known(level), format, args);
     va_end(args);
 }

@@ -1,4 +1,5 @@
 /* The log: its time stamp, its escaping, and its limits. The test supplies the clock. */
+#include "shared/log/line.h"
 #include "shared/log/log.h"
 #include "tests/unit/support.h"
 
@@ -78,4 +79,42 @@ TEST(a_repeated_line_is_counted_after_the_first_few) {
         if (i == 100) ASSERT_HAS(text, "left out 95 lines");
         ck_assert((strstr(text, "again") != NULL) == (i < 5 || i == 100));
     }
+}
+
+static counters totals;
+
+static void capture_with(log_format format, uint64_t rate) {
+    capture();
+    log_configure("io", &(config){.log_format = format, .log_rate = rate}, &totals);
+}
+
+TEST(json_escapes_what_a_parser_or_a_terminal_would_trip_on) {
+    capture_with(LOG_FORMAT_JSON, 0);
+    ferry_log_str(FERRY_INFO, FERRY_STR("\"\\\n\0\x7f \xc2\x9b \xff é"));
+    ck_assert_str_eq(strstr(logged(), "\"message\""),
+                     "\"message\":\"\\\"\\\\\\u000a\\u0000\\u007f \\u009b \\ufffd é\"}\n");
+}
+
+TEST_EACH(a_long_json_line_is_cut_between_characters, 3) {
+    capture_with(LOG_FORMAT_JSON, 0);
+    ferry_log_str(FERRY_INFO, repeated("x\"\n"[_i], 100000));
+    const char *line = logged(), *end = (const char *[]){"x\"}\n", "\\\"\"}\n", "\\u000a\"}\n"}[_i];
+    ck_assert(strlen(line) > PIPE_BUF - 16 && strlen(line) <= PIPE_BUF);
+    ck_assert_str_eq(line + strlen(line) - strlen(end), end);
+}
+
+TEST(log_rate_holds_modules_alone_and_starts_afresh_each_second) {
+    capture_with(LOG_FORMAT_TEXT, 2);
+    for (time_now.tv_sec = 1; time_now.tv_sec <= 2; time_now.tv_sec++) {
+        for (int i = 0; i < 10; i++) {
+            ferry_log(FERRY_INFO, "chatter");
+            const char *text = logged();
+            ck_assert(i < 2    ? !!strstr(text, "chatter")
+                      : i == 2 ? !!strstr(text, "log_rate")
+                               : !*text);
+        }
+        log_info("the host");
+        ASSERT_HAS(logged(), "the host");
+    }
+    ck_assert_uint_eq(totals.value[COUNTER_log_lines_limited], 16);
 }

@@ -1,0 +1,14 @@
+/* The shape of a log line. */
+#pragma once
+
+#include <ferry.h>
+#include <limits.h>
+
+typedef enum log_format { LOG_FORMAT_TEXT, LOG_FORMAT_JSON } log_format;
+
+/* A pipe takes this much whole or not at all, however many processes write to it. */
+enum { LINE_BYTES = PIPE_BUF };
+
+/* Fills `line`, with the text cut to fit, and returns its length with the newline. */
+size_t line_compose(char line[LINE_BYTES], log_format format, const char *role, ferry_level level,
+                    ferry_str text);

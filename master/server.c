@@ -4,14 +4,18 @@
 #include "master/accept/dispatch.h"
 #include "master/broker/broker.h"
 #include "master/control/control.h"
+#include "master/log/relay.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
 #include "master/reload/transfer.h"
 #include "master/reload/upgrade.h"
+#include "master/service/activation.h"
+#include "master/service/notify.h"
 #include "master/supervise/staff.h"
 #include "master/supervise/watchdog.h"
 #include "shared/base/clock.h"
 #include "shared/log/log.h"
+#include "shared/log/outlet.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -42,6 +46,7 @@ void master_stop(int status) {
     if (status) exit_status = status;
     if (master.stopping) return;
     if (!status) log_info("stopping");
+    notify_stopping();
     dispatch_accept_all();
     master.stopping = true;
     reload_abort();
@@ -78,7 +83,9 @@ static void on_signal(uv_signal_t *watcher, int number) {
         log_warn("interrupted again; stopping at once");
         master_note_abandoned();
         staff_kill_all();
-    } else if (number != SIGUSR1) {
+    } else if (number == SIGUSR1) {
+        relay_reopen();
+    } else {
         master_stop(0);
     }
     master_advance();
@@ -100,6 +107,7 @@ int master_init(char **argv, char *const *flags) {
     log_start("master", FERRY_INFO);
     prctl(PR_SET_NAME, "ferry");
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
@@ -111,7 +119,11 @@ int master_init(char **argv, char *const *flags) {
 
 int server_run(char **argv, char *const *flags) {
     master_block_signals(true);
+    outlet_unblock_stderr();
+    relay_hold();
+    activation_start();
     if (master_init(argv, flags)) return EXIT_FAILURE;
+    notify_start();
     for (size_t i = 0; i < COUNT_OF(handled); i++) {
         uv_signal_init(master.loop, &watchers[i]);
         uv_signal_start(&watchers[i], on_signal, handled[i]);
@@ -125,6 +137,7 @@ int server_run(char **argv, char *const *flags) {
     uv_run(master.loop, UV_RUN_DEFAULT);
 
     if (!exit_status) log_info(abandoned ? "stopped, and abandoned some work" : "stopped");
+    relay_stop();
     control_stop(!abandoned, abandoned ? "stopped, but some work was abandoned; see the log" : "");
     return exit_status ? exit_status : abandoned ? LAUNCH_EXIT_ABANDONED : EXIT_SUCCESS;
 }

@@ -48,3 +48,7 @@ void process_prepare(void) {
         fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, MIN(getdtablesize(), PLANNED_DESCRIPTORS) - 1);
     fd_close(&highest);
 }
+
+void process_conceal(void) {
+    prctl(PR_SET_DUMPABLE, 0);
+}

@@ -5,3 +5,6 @@
 enum { PROCESS_ORPHAN_MS = 2000 };
 
 void process_prepare(void);
+
+/* Keeps other processes of the same user out of this one's memory, at the price of core dumps. */
+void process_conceal(void);

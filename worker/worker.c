@@ -4,6 +4,7 @@
 #include "shared/codec/writer.h"
 #include "shared/ipc/launch.h"
 #include "shared/log/log.h"
+#include "shared/log/outlet.h"
 #include "worker/bus/bus.h"
 #include "worker/bus/outbox.h"
 #include "worker/connection/endpoint.h"
@@ -175,10 +176,13 @@ static int worker_start_serving(void) {
 
 static int worker_start(void) {
     launch_set_inherited(&orders, false);
-    log_start(launch_role_name(orders.role), (ferry_level)orders.config->log_level);
+    if (orders.log >= 0) outlet_use(orders.log);
+    if (orders.role == LAUNCH_TLS && orders.config->user) process_conceal();
     self.config = orders.config;
     self.generation = orders.generation;
     if (orders.role != LAUNCH_CHECK && worker_take_seat()) return FERRY_EFAILED;
+    log_configure(launch_role_name(orders.role), orders.config,
+                  self.seat ? &self.seat->counters : NULL);
     if (orders.role == LAUNCH_TLS) return tls_start(master, orders.inbox, &trouble);
     if (module_register_all(self.config, module_load, orders.modules.fd, &trouble) ||
         endpoint_resolve_all(self.config, &trouble))

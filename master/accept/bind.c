@@ -1,7 +1,10 @@
 /* Makes listening sockets. */
 #include "master/accept/bind.h"
 
+#include "master/service/activation.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/stat.h>
@@ -27,15 +30,18 @@ int bind_socket(const struct sockaddr_storage *address, socklen_t length, int ty
                 const char *name, problem *p) {
     static const int on = 1;
     int family = address->ss_family;
-    if (family == AF_UNIX &&
+    int passed = activation_find(address, type);
+    if (passed < 0 && family == AF_UNIX &&
         unix_clear_path((const struct sockaddr_un *)address, length, type, name, p))
         return -1;
-    int fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = passed >= 0 ? fcntl(passed, F_DUPFD_CLOEXEC, 0)
+                         : socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd >= 0 && family != AF_UNIX) {
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on); /* accepted sockets inherit it */
         if (family == AF_INET6) setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
     }
+    if (fd >= 0 && passed >= 0) return fd;
     if (fd >= 0 && !bind(fd, (const struct sockaddr *)address, length) && !listen(fd, SOMAXCONN))
         return fd;
     problem_errno(p, "cannot listen on %s", name);
@@ -49,5 +55,6 @@ uint64_t bind_file_identity(const char *path) {
 }
 
 void bind_unlink(const char *path, uint64_t identity) {
-    if (identity && bind_file_identity(path) == identity) unlink(path);
+    if (identity && !activation_owns_path(path) && bind_file_identity(path) == identity)
+        unlink(path);
 }

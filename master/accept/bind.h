@@ -5,12 +5,13 @@
 
 #include <sys/socket.h>
 
-/* Replaces a Unix socket that nobody listens on, and never anything else. */
+/* Takes systemd's socket for the address, if there is one. Replaces a Unix socket that nobody
+ * listens on, and never anything else. */
 int bind_socket(const struct sockaddr_storage *address, socklen_t length, int type,
                 const char *name, problem *p);
 
 /* The identity of the file at a Unix socket's path, or 0. */
 uint64_t bind_file_identity(const char *path);
 
-/* Removes the path unless another socket has taken it over. */
+/* Removes the path unless another socket has taken it over, or it is systemd's. */
 void bind_unlink(const char *path, uint64_t identity);

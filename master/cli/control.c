@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -80,6 +81,16 @@ static int request_read(request *q, invocation *called) {
     return status;
 }
 
+/* Whether only root can have made the socket's folder, as systemd does in /run for a service. */
+static bool folder_is_granted(const char *path) {
+    struct stat status;
+    char *above = must_format("%.*s..", (int)(basename(path) - path), path);
+    bool granted =
+        !stat(above, &status) && !status.st_uid && !(status.st_mode & (S_IWGRP | S_IWOTH));
+    free(above);
+    return granted;
+}
+
 /* Anyone can create the default path under /tmp first, and pose as the server. */
 static int check_peer(int socket, const char *path, pid_t *master, problem *p) {
     struct ucred peer;
@@ -87,7 +98,8 @@ static int check_peer(int socket, const char *path, pid_t *master, problem *p) {
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size))
         return problem_errno(p, "cannot tell who listens on %s", path);
     *master = peer.pid;
-    if (peer.uid == 0 || peer.uid == geteuid()) return 0;
+    if (peer.uid == 0 || peer.uid == geteuid() || (geteuid() == 0 && folder_is_granted(path)))
+        return 0;
     return problem_set(p, "the server on %s belongs to user %u; run the command as that user", path,
                        peer.uid);
 }

@@ -3,8 +3,10 @@
 
 #include "master/broker/broker.h"
 #include "master/control/control.h"
+#include "master/log/relay.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
+#include "master/service/activation.h"
 #include "master/supervise/child.h"
 #include "master/tls/pool.h"
 
@@ -62,6 +64,7 @@ void carry_snapshot(carrier *c, snapshot **at) {
     carry_fd_list(c, &s->modules);
     carry_string(c, &s->library_path);
     carry_buffer(c, &s->credentials);
+    carry_buffer(c, &s->identity);
     if (!c->in) {
         config_pack(s->config, &c->out);
         return;
@@ -142,8 +145,10 @@ void carry_master(carrier *c) {
     carry_string(c, &master.executable);
     CARRY(c, master.started_at);
     for (size_t i = 0; i < COUNTER_ROOM; i++) CARRY(c, master.counters.value[i]);
+    activation_carry(c);
     for (list *at = generations.next; carry_more(c, at != &generations); at = at->next)
         carry_generation(c, c->in ? NULL : CONTAINER_OF(at, generation, link));
+    relay_carry(c);
     broker_carry(c);
     CARRY(c, listener_last_id);
     pool_carry(c);

@@ -4,11 +4,15 @@
 
 #include "master/broker/broker.h"
 #include "master/control/control.h"
+#include "master/log/relay.h"
 #include "master/master.h"
 #include "master/reload/request.h"
 #include "master/reload/transfer.h"
 #include "master/reload/upgrade.h"
 #include "master/reload/watch.h"
+#include "master/service/activation.h"
+#include "master/service/identity.h"
+#include "master/service/notify.h"
 #include "master/supervise/staff.h"
 #include "master/tls/pool.h"
 #include "shared/base/clock.h"
@@ -69,11 +73,13 @@ static void reload_end_in_failure(void) {
     char *text = first ? must_format("cannot start: %s", now.failure.text)
                        : must_format("%s failed, and generation %u serves on: %s", request_name(r),
                                      generation_current->number, now.failure.text);
+    if (first) activation_warn_of_unused();
     log_error("%s", text);
     master_count(reloads_failed, 1);
     if (now.fresh) now.fresh->wanted = false;
     listener_close_unserved();
     phase_enter(IDLE);
+    if (!first) notify_ready(text);
     request_end(r, false, text);
     free(text);
     if (first) master_stop(EXIT_FAILURE);
@@ -139,6 +145,7 @@ static void reload_end_in_success(void) {
                          : must_format("ready: %" PRIu64 " I/O and %" PRIu64 " task workers",
                                        now.fresh->config->workers, now.fresh->config->task_workers);
     announce_listeners(now.fresh);
+    activation_warn_of_unused();
     log_info("%s", text);
     if (now.old) {
         master_count(reloads, 1);
@@ -149,6 +156,7 @@ static void reload_end_in_success(void) {
     listener_close_unserved();
     watch_follow(now.fresh->config);
     phase_enter(IDLE);
+    notify_ready(text);
     request_end(r, true, text);
     free(text);
 }
@@ -164,14 +172,19 @@ static int snapshot_admit(const snapshot *s) {
         return problem_set(&now.failure,
                            "there is no listener; give --listen, or `listen` in the file");
     if (now.old) return config_check_reload(now.old->config, s->config, &now.failure);
-    log_start("master", (ferry_level)s->config->log_level);
-    return control_start(s->config->control, &now.failure) || broker_start(s->config, &now.failure);
+    return relay_start(s->config, &now.failure) ||
+           identity_check_rights(s->config->user, &now.failure) ||
+           control_start(s->config->control, &now.failure) || broker_start(s->config, &now.failure);
 }
 
 static void reload_begin(request *r) {
     memset(&now, 0, sizeof now);
     now.old = generation_current;
     now.began = clock_ms();
+    if (now.old && !r->begun) {
+        notify_reloading();
+        relay_reopen();
+    }
     bool executes = r->kind == MESSAGE_UPGRADE && !r->begun; /* the new binary does the rest */
     r->begun = true;
     phase_enter(executes ? UPGRADING : STARTING);

@@ -2,6 +2,7 @@
 #include "master/supervise/snapshot.h"
 
 #include "master/config/load.h"
+#include "master/service/identity.h"
 #include "master/supervise/runpath.h"
 #include "master/tls/credentials.h"
 #include "shared/memory/memfd.h"
@@ -45,6 +46,7 @@ static int snapshot_add_module(snapshot *s, const module_config *m, problem *p) 
         problem_errno(p, "cannot keep a copy of %s", m->path);
     buffer_free(&content);
     if (fd < 0) return FERRY_EFAILED;
+    fchmod(fd, S_IRUSR | S_IRGRP | S_IROTH); /* a worker opens it again, maybe as another user */
     s->modules.fd[s->modules.count++] = fd;
     return 0;
 }
@@ -59,6 +61,7 @@ snapshot *snapshot_take(char *const *flags, problem *p) {
                     .modules.fd = must_alloc(c->module_count * sizeof(int)),
                     .library_path = must_copy("", 0)};
     int failure = s->executable < 0 ? problem_errno(p, "cannot open /proc/self/exe") : 0;
+    if (!failure) failure = identity_resolve(c->user, &s->identity, p);
     for (size_t i = 0; i < c->module_count && !failure; i++)
         failure = snapshot_add_module(s, &c->modules[i], p);
     if (!failure && !credentials_gather(c, &s->credentials, p)) return s;
@@ -78,5 +81,6 @@ void snapshot_release(snapshot *s) {
     fd_list_close(&s->modules);
     free(s->library_path);
     buffer_free(&s->credentials);
+    buffer_free(&s->identity);
     free(s);
 }

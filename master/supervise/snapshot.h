@@ -13,6 +13,7 @@ typedef struct snapshot {
     fd_list modules;    /* sealed memfds */
     char *library_path; /* the folders that the modules name relative to their own, with colons */
     buffer credentials; /* certificates and keys, which only TLS workers are sent */
+    buffer identity;    /* see master/service/identity.h */
 } snapshot;
 
 /* Loads the configuration and copies the modules. NULL and the problem on failure. */

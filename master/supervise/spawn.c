@@ -2,7 +2,10 @@
  * master re-executes itself. The master has one thread, so the child may use the C library. */
 #include "master/supervise/spawn.h"
 
+#include "master/log/relay.h"
 #include "master/master.h"
+#include "master/service/identity.h"
+#include "master/service/notify.h"
 #include "shared/codec/writer.h"
 #include "shared/log/log.h"
 
@@ -23,8 +26,10 @@ pid_t spawn_fork(void) {
 }
 
 static _Noreturn void become_worker(const snapshot *s, const launch *orders, int socket) {
+    log_divert(log_emit); /* the workers' lines are the master's to copy */
     launch_set_inherited(orders, true);
     fd_set_inherited(socket, true);
+    unsetenv(NOTIFY_VARIABLE);
     setenv(LAUNCH_SOCKET_VARIABLE, must_format("%d", socket), true);
     if (*s->library_path && orders->modules.count) {
         const char *outer = getenv("LD_LIBRARY_PATH");
@@ -34,8 +39,9 @@ static _Noreturn void become_worker(const snapshot *s, const launch *orders, int
                true);
     }
     char *argv[] = {"ferry", "worker", (char *)launch_role_name(orders->role), NULL};
-    fexecve(s->executable, argv, environ);
-    log_error("cannot run a worker: %s", strerror(errno));
+    if (!identity_assume(&s->identity)) fexecve(s->executable, argv, environ);
+    log_error("cannot run a worker%s%s: %s", s->config->user ? " as " : "",
+              s->config->user ? s->config->user : "", strerror(errno));
     _exit(LAUNCH_EXIT_FAILED);
 }
 
@@ -45,6 +51,7 @@ pid_t spawn_worker(const snapshot *s, launch orders, channel **control, channel_
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair))
         return problem_errno(p, "cannot start a worker");
     orders.config = s->config;
+    orders.log = relay_inlet();
     if (orders.role != LAUNCH_TLS) orders.modules = s->modules;
     ferry_out hello = {0};
     launch_pack(&orders, &hello);

@@ -13,6 +13,7 @@ void launch_set_inherited(const launch *l, bool inherited) {
     fd_set_inherited(l->commons, inherited);
     fd_set_inherited(l->master_bell, inherited);
     fd_set_inherited(l->inbox, inherited);
+    fd_set_inherited(l->log, inherited);
 }
 
 int launch_pack(const launch *l, ferry_out *out) {
@@ -26,6 +27,7 @@ int launch_pack(const launch *l, ferry_out *out) {
     ferry_put_int(out, l->master_bell);
     ferry_put_uint(out, l->id);
     ferry_put_int(out, l->inbox);
+    ferry_put_int(out, l->log);
     return config_pack(l->config, out);
 }
 
@@ -40,6 +42,7 @@ int launch_unpack(launch *l, ferry_in *in, problem *p) {
     l->master_bell = ferry_get_i32(in);
     l->id = ferry_get_u32(in);
     l->inbox = ferry_get_i32(in);
+    l->log = ferry_get_i32(in);
     l->config = config_unpack(in, p);
     return !l->config || ferry_end(in) ? problem_set(p, "the master's message is damaged") : 0;
 }

@@ -34,6 +34,7 @@ typedef struct launch {
     int segment;              /* -1 for LAUNCH_CHECK */
     int commons, master_bell; /* -1 for LAUNCH_CHECK and LAUNCH_TLS */
     int inbox;                /* -1 unless LAUNCH_IO or LAUNCH_TLS */
+    int log;                  /* -1 for stderr */
 } launch;
 
 const char *launch_role_name(launch_role role);

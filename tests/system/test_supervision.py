@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import process
+from support import process, web
 from support.client import address
 from support.load import Load, count_up
 from support.server import module
@@ -110,6 +110,23 @@ def test_workers_exit_when_the_master_is_killed_and_a_new_server_binds(start, ga
     assert server.start().rpc().call("add", 1, 2) == 3
 
 
+@pytest.mark.parametrize("hook", ["on_init", "on_start"])
+def test_workers_exit_when_the_master_is_killed_in_a_reload(start, gate, hook):
+    server = start(workers=2)
+    url = server.url()
+    server.configure(modules=["demo", module("lifecycle", **{hook: gate.name})])
+    with pytest.raises(ConnectionError), Load(count_up, [server.rpc() for _ in range(4)]) as load:
+        server.signal(signal.SIGHUP)
+        gate.wait()
+        server.kill(server.pid)
+        gate.open()
+        load.advance(10**9)
+    wait_for(lambda: not server.processes(), "the workers to exit")
+    server.configure(listen=[url])
+    server.exit_status = 0
+    assert server.start().rpc().call("add", 1, 2) == 3
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT])
 def test_a_signal_to_the_whole_group_finishes_accepted_work(start, gate, number):
     server = start(modules=["tasks", "lifecycle"])
@@ -125,6 +142,20 @@ def test_a_signal_to_the_whole_group_finishes_accepted_work(start, gate, number)
     assert client.read_to_end() == b""
     assert server.wait_exit() == 0
     assert server.log.count("hook: start first") == 2
+
+
+def test_sigterm_to_the_group_answers_a_task_and_closes_websockets(start, gate):
+    server = start(modules=["demo", "noisy"], listen=["rpc", "http"])
+    client, websocket = server.rpc(), web.connect(server).open_socket("/ws/echo")
+    call = client.begin("task_wait", gate.name)
+    gate.wait()
+    os.killpg(server.pid, signal.SIGTERM)
+    websocket.expect_close(1001)
+    gate.open()
+    assert client.result(call) is None
+    server.close_clients()
+    assert server.wait_exit() == 0
+    assert server.log.count("goodbye") == 2
 
 
 def test_stop_finishes_tasks_that_nobody_waits_for(start, gate, folder):

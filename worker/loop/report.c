@@ -5,6 +5,7 @@
 #include "shared/base/must.h"
 #include "shared/ipc/launch.h"
 #include "shared/log/log.h"
+#include "shared/log/outlet.h"
 #include "worker/module/registry.h"
 #include "worker/self.h"
 
@@ -31,16 +32,16 @@ static void print_symbol(void *data, uintptr_t pc, const char *name, uintptr_t s
                          uintptr_t size) {
     trace *t = data;
     if (name)
-        ferry_log(t->level, "  #%u %s+0x%zx", t->frames, name, (size_t)(pc - start));
+        log_at(t->level, "  #%u %s+0x%zx", t->frames, name, (size_t)(pc - start));
     else
-        ferry_log(t->level, "  #%u 0x%zx", t->frames, (size_t)pc);
+        log_at(t->level, "  #%u 0x%zx", t->frames, (size_t)pc);
 }
 
 static int print_frame(void *data, uintptr_t pc, const char *file, int line, const char *function) {
     trace *t = data;
     if (pc == UINTPTR_MAX) return 1;
     if (file && function)
-        ferry_log(t->level, "  #%u %s at %s:%d", t->frames, function, file, line);
+        log_at(t->level, "  #%u %s at %s:%d", t->frames, function, file, line);
     else
         backtrace_syminfo(symbols, pc, print_symbol, ignore_failure, t);
     return ++t->frames == MOST_FRAMES;
@@ -61,6 +62,7 @@ static void on_stall(int number) {
 static void on_crash(int number, siginfo_t *info, void *context) {
     signal(SIGALRM, SIG_DFL);
     alarm(LAST_WORDS_SECONDS);
+    outlet_linger();
     log_error("crashed with SIG%s at address %p in %s", sigabbrev_np(number),
               info->si_code > 0 ? info->si_addr : NULL, whereabouts());
     backtrace_full(symbols, 2, print_frame, ignore_failure, &(trace){FERRY_ERROR, 0});

@@ -31,10 +31,11 @@ class Server:
 
     `text` is the whole YAML file instead. `flags` follow `ferry run`, and `prefix` is a command
     that leads it, such as ["prlimit", "--nofile=64"]. `unprivileged` gives up root, if held.
+    `popen` are more options for subprocess.Popen.
     """
 
     def __init__(self, folder, *, text=None, flags=(), prefix=(), env=None, binary=FERRY,
-                 unprivileged=False, **settings):
+                 unprivileged=False, popen=None, **settings):
         self.folder = folder
         self.control = folder / "control"
         self.config_path = folder / "ferry.yaml"
@@ -45,6 +46,7 @@ class Server:
         self.kept_descriptors = 0  # how many each process may gain on purpose
         self.settings = dict(DEFAULTS)
         self._flags, self._prefix, self._env = flags, prefix, env or {}
+        self._popen = popen or {}
         self._process = self._descriptors = None
         self._expected_errors, self._clients, self._urls, self._user = [], [], {}, {}
         if unprivileged and os.geteuid() == 0:
@@ -96,9 +98,9 @@ class Server:
                    "--control", self.control, *self._flags]
         with self.log_path.open("ab") as log:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder,
+                command, stdin=subprocess.DEVNULL, stdout=log, cwd=self.folder,
                 env=os.environ | {"TMPDIR": str(self.folder)} | self._env, start_new_session=True,
-                **self._user)
+                **{"stderr": log} | self._user | self._popen)
         self.pid = self._process.pid
         return self
 

@@ -186,6 +186,12 @@ def test_a_crash_in_a_blocking_route_costs_one_response(server, client):
     assert client.ok("/blocking-obey") == b"done"
 
 
+def test_a_blocking_route_can_tell_that_its_deadline_has_passed(start):
+    server = start(modules=["web"], listen=["http"], task_timeout="200ms", task_grace="1h")
+    assert connect(server).fetch("/until-cancelled").status == 504
+    assert server.stop() == 0
+
+
 @pytest.mark.parametrize("route", ["/obey", "/blocking-obey"])
 def test_a_header_cannot_split_or_reframe_a_response(client, route):
     for name, value in [("X-A", "a\r\nX-Evil: 1"), ("X-A", "long enough\nX-Evil: 1"),

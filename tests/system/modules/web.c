@@ -67,6 +67,11 @@ static int obey(ferry_call *call) {
     return ferry_append(ferry_reply(call), FERRY_STR("done"));
 }
 
+static int until_cancelled(ferry_call *call) {
+    while (!ferry_cancelled(call)) usleep(1000);
+    return FERRY_ETIMEOUT;
+}
+
 /* Waits at the gate unless it is "", and gives the word. */
 static int word_task(ferry_call *call) {
     fault_raise(ferry_get_str(ferry_args(call)));
@@ -269,6 +274,7 @@ FERRY_MODULE(m) {
     ferry_route(m, "/generation", generation, NULL);
     ferry_route(m, "/obey", obey, NULL);
     ferry_blocking_route(m, "/blocking-obey", obey, NULL);
+    ferry_blocking_route(m, "/until-cancelled", until_cancelled, NULL);
     ferry_task(m, "web-word", word_task, NULL);
     ferry_route(m, "/word/{word}", word_await, NULL);
 

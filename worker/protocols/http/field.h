@@ -26,16 +26,21 @@ static inline bool field_is_control(char c) {
     return ((uint8_t)c < ' ' && c != '\t') || c == 0x7f;
 }
 
-/* The first byte that no field value may hold, or `end`. It looks at a word at a time. */
-static inline const char *field_skip_value(const char *at, const char *end) {
+/* Marks the first of eight bytes that is a control character or a tab, and perhaps later ones. */
+static inline uint64_t field_mark_controls(const char *at) {
     const uint64_t ones = UINT64_MAX / 255;
-    while (end - at >= 8) {
-        uint64_t word = le64toh(hash_load(at, 8));
-        uint64_t odd = ((word - ones * ' ') | ((word ^ ones * 0x7f) - ones)) & ~word & ones * 0x80;
-        at += odd ? __builtin_ctzll(odd) / 8 : 8;
-        if (!odd) continue;
+    uint64_t word = le64toh(hash_load(at, 8));
+    return ((word - ones * ' ') | ((word ^ ones * 0x7f) - ones)) & ~word & ones * 0x80;
+}
+
+/* The first byte that no field value may hold, or `end`. */
+static inline const char *field_skip_value(const char *at, const char *end) {
+    for (; end - at >= 8; at += 8) {
+        uint64_t marks = field_mark_controls(at);
+        if (!marks) continue;
+        at += (unsigned)__builtin_ctzll(marks) / 8;
         if (LIKELY(*at != '\t')) return at;
-        at++;
+        break;
     }
     while (at < end && !field_is_control(*at)) at++;
     return at;
@@ -46,6 +51,9 @@ static inline bool field_is_token(ferry_str text) {
 }
 
 static inline bool field_is_value(ferry_str text) {
+    if (text.len >= 8 && text.len <= 16 &&
+        !(field_mark_controls(text.ptr) | field_mark_controls(text.ptr + text.len - 8)))
+        return true;
     return !text.len || field_skip_value(text.ptr, text.ptr + text.len) == text.ptr + text.len;
 }
 

@@ -99,7 +99,8 @@ static head_result version_read_other(parser *p) {
 
 static inline head_result request_line_read(parser *p) {
     static const char usual[] = " HTTP/1.1\r\n", malformed[] = "the request line is malformed";
-    p->head->method = parser_take(p, field_skip(p->at, p->end, CHAR_TOKEN));
+    bool get = p->end - p->at > 4 && memcmp(p->at, "GET ", 4) == 0;
+    p->head->method = parser_take(p, get ? p->at + 3 : field_skip(p->at, p->end, CHAR_TOKEN));
     if (UNLIKELY(!p->head->method.len)) return parser_refuse(p, 400, malformed);
     head_result result = parser_expect(p, FERRY_STR(" "), malformed);
     if (UNLIKELY(result || (result = target_read(p)))) return result;

@@ -4,27 +4,32 @@
 
 #include "worker/pipeline/pipeline.h"
 
-/* A second write in a turn suggests a batch, which should not grow in many small steps. */
-enum { BATCH_ROOM = 1536 };
-
 typedef struct outlet {
     ferry_ctx *ctx;
     char *at;
-    buffer *target, own;
+    buffer *target;
 } outlet;
+
+/* For output that an earlier handler has to see. It is empty outside an open outlet. */
+extern buffer outlet_detour;
+int outlet_send_detour(ferry_ctx *ctx);
 
 /* Makes room for at most `size` bytes. On failure the connection is closed. */
 static inline bool outlet_open(outlet *o, ferry_ctx *ctx, size_t size) {
     if (UNLIKELY(!conn_takes_output(ctx->conn))) return false;
-    *o = (outlet){.ctx = ctx, .target = LIKELY(!ctx->prev) ? &ctx->conn->output : &o->own};
-    bool outgrown = o->target->data && size >= o->target->capacity - o->target->tail;
-    o->at = buffer_reserve(o->target, UNLIKELY(outgrown) && size < BATCH_ROOM ? BATCH_ROOM : size);
+    *o = (outlet){.ctx = ctx, .target = LIKELY(!ctx->prev) ? &ctx->conn->output : &outlet_detour};
+    o->at = buffer_reserve(o->target, size);
     if (UNLIKELY(!o->at)) conn_abort(ctx->conn);
     return o->at;
 }
 
 static inline void outlet_put(outlet *o, ferry_str bytes) {
-    if (bytes.len) memcpy(o->at, bytes.ptr, bytes.len);
+    if (bytes.len >= 8 && bytes.len <= 16) { /* a call would cost more than the copy */
+        memcpy(o->at, bytes.ptr, 8);
+        memcpy(o->at + bytes.len - 8, bytes.ptr + bytes.len - 8, 8);
+    } else if (bytes.len) {
+        memcpy(o->at, bytes.ptr, bytes.len);
+    }
     o->at += bytes.len;
 }
 
@@ -38,6 +43,6 @@ static inline void outlet_put_number(outlet *o, uint64_t number, unsigned base) 
 
 static inline int outlet_close(outlet *o) {
     buffer_commit(o->target, (size_t)(o->at - (o->target->data + o->target->tail)));
-    if (UNLIKELY(o->target == &o->own)) return ctx_write_buffer(o->ctx, &o->own);
+    if (UNLIKELY(o->target == &outlet_detour)) return outlet_send_detour(o->ctx);
     return conn_write(o->ctx->conn, FERRY_STR("")); /* applies the limits, and plans the flush */
 }

@@ -77,6 +77,7 @@ typedef struct config {
     size_t listener_count;
     char *control;
     char *user, *log_file;
+    char *module_copies;
     char *certificate, *key; /* for TLS listeners that name none */
     char *outbound_ca;
     uint64_t connect_timeout;

@@ -99,6 +99,8 @@ const setting settings[] = {
      .description = "Input and output held by one I/O worker"},
     {SERVER(max_worker_memory, SETTING_SIZE), WITHIN(MIB, 1024 * GIB), .initial = "0",
      .zero = "no limit", .description = "Resident memory above which a worker is renewed"},
+    {SERVER(module_copies, SETTING_PATH),
+     .description = "A folder to copy modules to and load them from, for perf and core dumps"},
     {SERVER(stall_skip, SETTING_DURATION), WITHIN(1, DAY), .initial = "100ms",
      .description = "How long a loop may stall before it gets no new connections"},
     {SERVER(stall_report, SETTING_DURATION), WITHIN(1, DAY), .initial = "1s",

@@ -1,10 +1,12 @@
 /* Loads a module from its snapshot. It is never unloaded: new code comes in a new process. */
 #include "shared/base/must.h"
+#include "worker/module/copy.h"
 #include "worker/module/module.h"
 #include "worker/module/registry.h"
+#include "worker/self.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* The loader's words, without the snapshot's name, which would mean nothing to the reader. */
@@ -14,10 +16,8 @@ static const char *loader_complaint(const char *snapshot) {
     return strncmp(text, snapshot, length) == 0 ? text + length + strlen(": ") : text;
 }
 
-module_init *module_load(size_t index, ferry_module *m, void *arg) {
+static module_init *module_open(ferry_module *m, const char *snapshot) {
     const char *path = m->config->path;
-    char snapshot[64]; /* by pid and not by "self", so that a debugger can open it too */
-    snprintf(snapshot, sizeof snapshot, "/proc/%d/fd/%d", getpid(), ((const int *)arg)[index]);
 
     /* A second, lazy try shows whether a missing function means that the module is too new. */
     void *library = dlopen(snapshot, RTLD_NOW | RTLD_LOCAL);
@@ -39,4 +39,17 @@ module_init *module_load(size_t index, ferry_module *m, void *arg) {
                       path, init ? "ferry_module_abi" : "ferry_module_init");
     }
     return registry_error() ? NULL : init;
+}
+
+module_init *module_load(size_t index, ferry_module *m, void *arg) {
+    const char *copies = self.config->module_copies;
+    int fd = ((const int *)arg)[index];
+    problem cause = {""};
+    /* By pid and not by "self", so that a debugger can open it too. */
+    char *snapshot = copies ? copy_module(copies, m->config->name, index, fd, &cause)
+                            : must_format("/proc/%d/fd/%d", getpid(), fd);
+    if (!snapshot) registry_fail(m, FERRY_EIO, "%s", cause.text);
+    module_init *init = snapshot ? module_open(m, snapshot) : NULL;
+    free(snapshot);
+    return init;
 }

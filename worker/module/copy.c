@@ -1,0 +1,42 @@
+/* Writes the copies. Each is named after its bytes, appears whole, and is never replaced, so
+ * workers can make the same one at once, and a profile or a core dump finds it long afterwards. */
+#include "worker/module/copy.h"
+
+#include "shared/base/hash.h"
+#include "shared/base/must.h"
+#include "shared/memory/memfd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int copy_write(const char *folder, const char *path, ferry_str bytes) {
+    int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!out) return -1;
+    char draft[32];
+    snprintf(draft, sizeof draft, "/proc/self/fd/%d", fd);
+    bool written = fwrite(bytes.ptr, bytes.len, 1, out) && !fflush(out) && !fsync(fd) &&
+                   (!linkat(AT_FDCWD, draft, AT_FDCWD, path, AT_SYMLINK_FOLLOW) || errno == EEXIST);
+    int cause = errno;
+    fclose(out);
+    errno = cause;
+    return written ? 0 : -1;
+}
+
+char *copy_module(const char *folder, const char *name, size_t index, int snapshot, problem *p) {
+    /* The index counts, so that two modules with the same bytes still get globals of their own. */
+    const hash_key key = {{0x9e3779b97f4a7c15 + index, 0xc2b2ae3d27d4eb4f, 0x165667b19e3779f9}};
+    ferry_str bytes = memfd_view(snapshot);
+    char *path = must_format("%s/%s-%016" PRIx64 ".so", folder, name, hash_bytes(&key, bytes));
+    if (!bytes.ptr || (access(path, F_OK) && copy_write(folder, path, bytes))) {
+        problem_errno(p, "module_copies: cannot write %s", path);
+        free(path);
+        path = NULL;
+    }
+    memfd_unview(bytes);
+    return path;
+}

@@ -64,7 +64,7 @@ ferry_part(ferry_shared shared)
 ferry_part(ferry_worker worker "modules/|harness/")
 ferry_part(ferry_master master "main.c")
 target_link_libraries(ferry_worker PUBLIC PkgConfig::nettle ${gcc_folder}/libbacktrace.a ${CMAKE_DL_LIBS})
-target_link_libraries(ferry_master PUBLIC PkgConfig::yaml PkgConfig::json m)
+target_link_libraries(ferry_master PUBLIC PkgConfig::yaml PkgConfig::json PkgConfig::nettle m)
 
 add_executable(ferry master/main.c)
 target_link_libraries(ferry PRIVATE ferry_shared ferry_worker ferry_master)

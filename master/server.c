@@ -2,6 +2,7 @@
 #include "master/server.h"
 
 #include "master/accept/dispatch.h"
+#include "master/admin/admin.h"
 #include "master/broker/broker.h"
 #include "master/control/control.h"
 #include "master/log/relay.h"
@@ -137,6 +138,7 @@ int server_run(char **argv, char *const *flags) {
     uv_run(master.loop, UV_RUN_DEFAULT);
 
     if (!exit_status) log_info(abandoned ? "stopped, and abandoned some work" : "stopped");
+    admin_stop();
     relay_stop();
     control_stop(!abandoned, abandoned ? "stopped, but some work was abandoned; see the log" : "");
     return exit_status ? exit_status : abandoned ? LAUNCH_EXIT_ABANDONED : EXIT_SUCCESS;

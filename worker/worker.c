@@ -12,6 +12,7 @@
 #include "worker/connection/socket.h"
 #include "worker/loop/loop.h"
 #include "worker/loop/turn.h"
+#include "worker/metrics/meter.h"
 #include "worker/module/module.h"
 #include "worker/move/catalog.h"
 #include "worker/move/receiver.h"
@@ -150,6 +151,7 @@ static int worker_take_seat(void) {
     self.seat = segment_seat(&self.segment, self.index);
     self.bells = orders.bells.fd;
     loop_watch_bell();
+    if (orders.role == LAUNCH_IO || orders.role == LAUNCH_TASK) meter_start();
     return 0;
 }
 
@@ -203,6 +205,7 @@ static void worker_report_start(int failure) {
         for (uint32_t id = 1; id <= registry_count(); id++)
             writer_put_string(&report, registry_label(id));
         catalog_pack(&report);
+        meter_introduce(&report);
     }
     channel_send(master, failure ? MESSAGE_FAILED : MESSAGE_READY, &report, NULL, 0);
     writer_free(&report);

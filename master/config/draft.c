@@ -18,6 +18,17 @@ static int number_parse(const setting *s, const char *text, uint64_t *value, pla
                    : place_fail(at, p, "%s", cause.text);
 }
 
+/* Like place_path, for a setting that `is_url`. */
+static char *http_url_parse(const setting *s, const char *text, place at, problem *p) {
+    listener_config l = {0};
+    int failed = url_parse(&l, text, at, p);
+    if (!failed && (strcmp(l.pipeline, "http") != 0 || l.tls.enabled))
+        failed = place_fail(at, p, "%s takes plain HTTP, as in http://127.0.0.1:9100", s->name);
+    char *url = failed ? NULL : must_format("%s", l.url);
+    listener_config_fini(&l);
+    return url;
+}
+
 int draft_set(draft *d, const setting *s, const char *text, place at) {
     d->stated.at[s - settings] = at;
     if (s->type != SETTING_PATH) {
@@ -25,7 +36,9 @@ int draft_set(draft *d, const setting *s, const char *text, place at) {
         if (d->automatic[s - settings]) return 0;
         return number_parse(s, text, setting_number(s, d->config), at, d->problem);
     }
-    char *path = s->form ? must_format("%s", text) : place_path(at, text, d->problem);
+    char *path = s->form     ? must_format("%s", text)
+                 : s->is_url ? http_url_parse(s, text, at, d->problem)
+                             : place_path(at, text, d->problem);
     if (!path) return FERRY_EFAILED;
     free(*setting_path(s, d->config));
     *setting_path(s, d->config) = path;

@@ -19,7 +19,11 @@ const flag *flags_of_server(void) {
     flag *next = &all[FLAG_LISTEN + 1];
     for (const setting *s = settings; s < settings + setting_count; s++)
         if (s->flag)
-            *next++ = (flag){s->flag, s->form ? "NAME" : value_names[s->type], s->description, s};
+            *next++ = (flag){s->flag,
+                             s->form     ? "NAME"
+                             : s->is_url ? "URL"
+                                         : value_names[s->type],
+                             s->description, s};
     return all;
 }
 

@@ -1,6 +1,8 @@
 /* Takes the master's state across its own exec. */
 #include "master/reload/carry.h"
 
+#include "master/admin/admin.h"
+#include "master/admin/ledger.h"
 #include "master/broker/broker.h"
 #include "master/control/control.h"
 #include "master/log/relay.h"
@@ -153,5 +155,7 @@ void carry_master(carrier *c) {
     CARRY(c, listener_last_id);
     pool_carry(c);
     control_carry(c);
+    admin_carry(c);
+    ledger_carry(c);
     reload_carry(c);
 }

@@ -2,6 +2,7 @@
  * workers stay until it has ended, so if the moves fail it turns round and moves them all back. */
 #include "master/reload/reload.h"
 
+#include "master/admin/admin.h"
 #include "master/broker/broker.h"
 #include "master/control/control.h"
 #include "master/log/relay.h"
@@ -174,7 +175,8 @@ static int snapshot_admit(const snapshot *s) {
     if (now.old) return config_check_reload(now.old->config, s->config, &now.failure);
     return relay_start(s->config, &now.failure) ||
            identity_check_rights(s->config->user, &now.failure) ||
-           control_start(s->config->control, &now.failure) || broker_start(s->config, &now.failure);
+           control_start(s->config->control, &now.failure) ||
+           admin_start(s->config, &now.failure) || broker_start(s->config, &now.failure);
 }
 
 static void reload_begin(request *r) {

@@ -2,6 +2,7 @@
 #include "master/supervise/child.h"
 
 #include "master/accept/dispatch.h"
+#include "master/admin/ledger.h"
 #include "master/broker/broker.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
@@ -160,6 +161,7 @@ static void seat_vacate(child *c) {
 
     transfer_orphan(c);
     broker_child_gone(c);
+    ledger_settle(c);
 
     int unread_bytes = 0;
     if (c->inbox[1] >= 0) ioctl(c->inbox[1], FIONREAD, &unread_bytes);

@@ -80,6 +80,7 @@ void generation_free(generation *g) {
     if (generation_current == g) generation_current = NULL;
     list_remove(&g->link);
     free(g->listeners);
+    free(g->series);
     buffer_free(&g->introduction);
     fd_list_close(&g->bells);
     fd_close(&g->segment_fd);

@@ -67,15 +67,17 @@ struct generation {
     segment segment;
     int segment_fd;
     fd_list bells;
-    listener **listeners; /* in the configuration's order; NULL in a pool of TLS workers */
-    generation *tls;      /* the pool that serves its TLS listeners, or NULL */
-    uint32_t rotation;    /* the seat that was last given a connection */
-    buffer introduction;  /* its first worker's MESSAGE_READY */
-    uint64_t ends_at;     /* set when its last I/O worker has gone */
-    bool wanted;          /* it is serving, or a reload may yet make it so */
-    bool served;          /* it has been the current one */
-    bool force;           /* connections may move to it at the cost of state */
-    bool outdated;        /* a pool whose workers are from before an upgrade */
+    listener **listeners;   /* in the configuration's order; NULL in a pool of TLS workers */
+    generation *tls;        /* the pool that serves its TLS listeners, or NULL */
+    uint32_t rotation;      /* the seat that was last given a connection */
+    buffer introduction;    /* its first worker's MESSAGE_READY */
+    struct series **series; /* by id, once the ledger has needed them */
+    uint32_t series_count;
+    uint64_t ends_at; /* set when its last I/O worker has gone */
+    bool wanted;      /* it is serving, or a reload may yet make it so */
+    bool served;      /* it has been the current one */
+    bool force;       /* connections may move to it at the cost of state */
+    bool outdated;    /* a pool whose workers are from before an upgrade */
     child children[];
 };
 

@@ -80,6 +80,7 @@ void snapshot_release(snapshot *s) {
     fd_close(&s->executable);
     fd_list_close(&s->modules);
     free(s->library_path);
+    free(s->digests);
     buffer_free(&s->credentials);
     buffer_free(&s->identity);
     free(s);

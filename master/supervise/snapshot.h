@@ -14,6 +14,7 @@ typedef struct snapshot {
     char *library_path; /* the folders that the modules name relative to their own, with colons */
     buffer credentials; /* certificates and keys, which only TLS workers are sent */
     buffer identity;    /* see master/service/identity.h */
+    char *digests;      /* the modules' SHA-256 sums, once a status has needed them */
 } snapshot;
 
 /* Loads the configuration and copies the modules. NULL and the problem on failure. */

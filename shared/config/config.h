@@ -76,6 +76,7 @@ typedef struct config {
     listener_config *listeners;
     size_t listener_count;
     char *control;
+    char *admin; /* a URL, or NULL */
     char *user, *log_file;
     char *module_copies;
     char *certificate, *key; /* for TLS listeners that name none */

@@ -113,7 +113,8 @@ setting_text setting_format(const setting *s, uint64_t value) {
 }
 
 setting_text setting_range(const setting *s) {
-    if (s->type == SETTING_PATH && !s->form) return (setting_text){"a path"};
+    if (s->type == SETTING_PATH && !s->form)
+        return s->is_url ? (setting_text){"a URL"} : (setting_text){"a path"};
     if (s->type == SETTING_BOOL) return (setting_text){"true or false"};
     setting_text out = {""};
     if (s->form) {

@@ -20,6 +20,7 @@ typedef struct setting {
     setting_type type;
     bool per_listener;  /* it is in `limits`, and a listener may override it */
     bool needs_restart; /* a reload cannot change it */
+    bool is_url;        /* a path setting that holds the URL of an HTTP listener instead */
     uint64_t least, most;
     const char *zero;           /* what 0 means, if it is allowed though `least` is higher */
     const char *const *choices; /* an enum's names in the order of their values, then NULL */

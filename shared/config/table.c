@@ -29,6 +29,8 @@ const setting settings[] = {
      .description = "Its private key, unless that is in the same file"},
     {SERVER(control, SETTING_PATH), .flag = "--control", .needs_restart = true,
      .automatic = "private to the user", .description = "The socket that takes commands"},
+    {SERVER(admin, SETTING_PATH), .is_url = true, .flag = "--admin", .needs_restart = true,
+     .description = "Where to serve /metrics, /healthz and /readyz"},
     {SERVER(watch, SETTING_BOOL), .initial = "false", .flag = "--watch", .needs_restart = true,
      .description = "Reload when a module, a certificate or the configuration file changes"},
     {SERVER(log_level, SETTING_ENUM), ONE_OF("debug", "info", "warn", "error"), .initial = "info",

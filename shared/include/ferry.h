@@ -704,6 +704,23 @@ int ferry_poll(ferry_ctx *ctx, int fd, int events, ferry_poll_fn *ready, void *a
 /* Ends the watch, if there is one. Call it before closing the descriptor. */
 void ferry_poll_stop(int fd);
 
+/* == Metrics == */
+
+/* A module's own number in `ferry status` and /metrics. Each worker keeps its share of it. */
+typedef struct ferry_metric ferry_metric;
+
+/* Each registers a metric, or returns NULL and fails the registration. A name is a letter and then
+ * letters, digits or "_"; it neither starts with "ferry_" nor ends in "_total". A counter's total
+ * outlasts reloads, upgrades and crashes. A gauge is the sum of the living workers' shares. */
+ferry_metric *ferry_counter(ferry_module *m, const char *name, const char *help);
+ferry_metric *ferry_gauge(ferry_module *m, const char *name, const char *help);
+
+/* Adds to this worker's share. A negative amount is FERRY_EINVAL for a counter. */
+int ferry_metric_add(ferry_metric *metric, int64_t amount);
+
+/* Sets this worker's share of a gauge. */
+int ferry_metric_set(ferry_metric *gauge, int64_t value);
+
 /* == MessagePack-RPC == */
 
 /* Registers a method, which serves requests and notifications on the I/O loop. */

@@ -13,7 +13,7 @@ typedef enum message_type {
 
     /* A worker's life. */
     MESSAGE_HELLO = 16, /* to it: see launch.h */
-    MESSAGE_READY,      /* from it: the labels of its entries, its catalog */
+    MESSAGE_READY,      /* from it: the labels of its entries, its catalog, its meters */
     MESSAGE_FAILED,     /* from it: why it cannot start */
     MESSAGE_FINISH,     /* to it: deadline, takes no more tasks, has had its drain_timeout */
     MESSAGE_CERTIFY,   /* to a TLS worker: configuration, credentials, ticket key, listeners' ids */

@@ -30,6 +30,7 @@
     X(failures_unheard, "Failed futures that nobody listened to")                                  \
     X(worker_crashes, "Workers that ended without being told to")                                  \
     X(worker_stalls, "Times that an I/O loop stalled")                                             \
+    X(turns_slow, "Turns of an I/O or TLS loop that took 10 ms or more")                           \
     X(worker_renewals, "Workers renewed by max_worker_memory")                                     \
     X(reloads, "Reloads, rollbacks and upgrades that succeeded")                                   \
     X(reloads_failed, "Reloads, rollbacks and upgrades that failed")                               \

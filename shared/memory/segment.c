@@ -42,7 +42,8 @@ segment segment_plan(const config *c) {
     };
     size_t front =
         s.seat_count * (sizeof(seat) + sizeof(outbox_memory) + task_ring_size(s.ring_capacity));
-    s.outboxes_at = roundup(front, (size_t)ALIGNMENT);
+    s.meters_at = roundup(front, (size_t)ALIGNMENT);
+    s.outboxes_at = s.meters_at + s.seat_count * sizeof(meter) * METERS_PER_SEAT;
     s.outbox_size = OUTBOX_BYTES + stream_overhang_for(s.largest_payload);
     s.size = s.outboxes_at + s.seat_count * (s.outbox_size + s.arena_size);
     return s;

@@ -1,5 +1,6 @@
 /* The memory that one generation's workers share with each other and the master. It has a seat, a
- * task ring, an outbox and an arena for each worker, and only pages that are used take memory. */
+ * task ring, meters, an outbox and an arena for each worker. Only pages that are used take memory.
+ */
 #pragma once
 
 #include "shared/bus/stream.h"
@@ -7,6 +8,7 @@
 #include "shared/ipc/bell.h"
 #include "shared/ipc/task_ring.h"
 #include "shared/memory/counter.h"
+#include "shared/memory/meter.h"
 
 /* Grows when shared memory, or a message between processes, changes so that an older build could
  * not take part. An upgrade needs the same number on both sides. */
@@ -20,6 +22,9 @@ typedef struct seat {
     _Atomic uint32_t activity;              /* the id of the module code that is running, or 0 */
     _Atomic uint32_t tasks;                 /* submitted, with no outcome yet */
     _Atomic uint64_t task_deadline;         /* of the task that is running, or 0 */
+    _Atomic uint64_t busy;                  /* nanoseconds spent in turns */
+    _Atomic uint64_t longest_turn[2];       /* in an even and an odd second: second << 32 | ms */
+    _Atomic uint32_t meters;                /* how many it has claimed */
     alignas(128) _Atomic uint64_t arrivals; /* read from the inbox so far */
     _Atomic uint64_t dispatched;            /* put there so far: the master's one field */
     _Atomic uint32_t connections, capacity;
@@ -48,7 +53,7 @@ typedef struct outbox {
 typedef struct segment {
     char *memory;
     size_t size, arena_size, largest_payload;
-    size_t outboxes_at, outbox_size;
+    size_t meters_at, outboxes_at, outbox_size;
     uint32_t seat_count, task_seats, ring_capacity;
 } segment;
 
@@ -77,6 +82,10 @@ static inline task_ring segment_ring(const segment *s, uint32_t index) {
     char *rings = (char *)segment_seat(s, s->seat_count);
     return (task_ring){(task_ring_memory *)(rings + index * task_ring_size(s->ring_capacity)),
                        s->ring_capacity};
+}
+
+static inline meter *segment_meters(const segment *s, uint32_t index) {
+    return (meter *)(s->memory + s->meters_at) + (size_t)index * METERS_PER_SEAT;
 }
 
 outbox segment_outbox(const segment *s, uint32_t index);

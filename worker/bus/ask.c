@@ -67,6 +67,7 @@ static void ask_finish(ferry_call *call, int code, ferry_str outcome) {
         code = FERRY_ETOOBIG;
         outcome = FERRY_STR("the result is larger than max_message");
     }
+    if (code) meter_fail(call->activity);
     if (call->token) {
         scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
         outbox_post(&(record){
@@ -99,7 +100,7 @@ void ask_run(ferry_ctx *ctx, const record *r) {
     }
     call.arg = t->arg;
     call.activity = t->entry.id;
-    int code = call_run(&call, t->fn);
+    int code = call_start(&call, &t->entry, t->fn);
     if (!call.suspended)
         ask_finish(&call, code, code ? call_cause(&call, code) : ferry_out_bytes(&reply));
     writer_free(&reply);

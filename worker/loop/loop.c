@@ -5,6 +5,7 @@
 #include "shared/base/clock.h"
 #include "worker/loop/turn.h"
 #include "worker/loop/wheel.h"
+#include "worker/metrics/lag.h"
 
 #include <malloc.h>
 #include <sched.h>
@@ -150,9 +151,11 @@ void loop_step(void) {
     bool sleeps = loop_may_sleep();
     loop_mark_turn();
     uv_run(&loop, sleeps ? UV_RUN_ONCE : UV_RUN_NOWAIT);
-    uint64_t io_time = turns & 1 ? clock_ns() - woke_at : 0;
+    bool had_io = turns & 1;
     loop_wake();
-    turn_run(MIN(MAX(io_time, LEAST_BUDGET_NS), MOST_BUDGET_NS));
+    uint64_t now = had_io ? turn_tick() : woke_at;
+    turn_run_from(now, MIN(MAX(now - woke_at, LEAST_BUDGET_NS), MOST_BUDGET_NS));
+    lag_note_turn(woke_at, clock_ns());
 }
 
 int loop_init(problem *p) {

@@ -67,8 +67,8 @@ static void sources_flush(void) {
         if (s->flush) s->flush();
 }
 
-void turn_run(uint64_t length) {
-    uint64_t end = turn_tick();
+void turn_run_from(uint64_t now, uint64_t length) {
+    uint64_t end = now;
     wheel_run(turn_time);
     for (turn_source *s = sources; s; s = s->next) {
         budget_start(end += length);

@@ -43,8 +43,12 @@ static inline uint64_t turn_after(uint64_t delay) {
     return turn_now() + (delay < UINT64_MAX / 2 ? delay : UINT64_MAX / 2);
 }
 
-/* Gives each source, and then the listeners, `budget` nanoseconds. */
-void turn_run(uint64_t budget);
+/* Gives each source, and then the listeners, `budget` nanoseconds. `now` is from turn_tick. */
+void turn_run_from(uint64_t now, uint64_t budget);
+
+static inline void turn_run(uint64_t budget) {
+    turn_run_from(turn_tick(), budget);
+}
 
 /* Call after each piece of work. It reads the clock only now and then. */
 bool turn_spent(void);

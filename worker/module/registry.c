@@ -3,6 +3,7 @@
 
 #include "shared/base/must.h"
 #include "shared/log/log.h"
+#include "worker/metrics/meter.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -108,7 +109,8 @@ static int registry_admit(ferry_module *m, registry_kind *kind, const char *name
 void *registry_add(ferry_module *m, registry_kind *kind, const char *name, size_t size) {
     if (registry_admit(m, kind, name)) return NULL;
     entry *e = pointers_add(&registry.entries, registry_alloc(size));
-    *e = (entry){.kind = kind, .module = m, .id = registry.entries.count};
+    *e =
+        (entry){.kind = kind, .module = m, .meter = &meter_unclaimed, .id = registry.entries.count};
     const char *module = m->config->name;
     e->label = pointers_add(&registry.owned,
                             name ? must_format("%s \"%s\" of module %s", kind->noun, name, module)

@@ -14,6 +14,7 @@ struct ferry_module {
 typedef struct registry_kind {
     const char *noun;
     bool runnable; /* its entries are tasks */
+    bool metered;  /* they are counted, as tasks always are */
     map names;
     struct registry_kind *next;
 } registry_kind;
@@ -24,6 +25,7 @@ typedef struct entry {
     char *label; /* method "add" of module demo */
     const registry_kind *kind;
     const ferry_module *module;
+    struct meter *meter;
     uint32_t id; /* from 1, and the same in all workers of a generation */
 } entry;
 

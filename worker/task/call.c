@@ -48,6 +48,14 @@ ferry_str call_cause(const ferry_call *call, int code) {
     return text_from(problem_describe(code));
 }
 
+int call_time(ferry_call *call, ferry_fn *fn) {
+    call->stopwatch = meter_begin(call->activity);
+    int code = fn(call);
+    if (call->stopwatch && !call->suspended) meter_end(call->activity, call->stopwatch);
+    call->stopwatch = 0;
+    return code;
+}
+
 static void call_continue(ferry_call *call, ferry_fn *next, const future *awaited) {
     ferry_out reply = {0};
     call->reply = &reply;
@@ -70,6 +78,8 @@ static void call_resume(ferry_future id, void *arg) {
         call_continue(&s->call, s->next, awaited);
     else
         s->call.protocol->finish(&s->call, awaited->status, future_outcome(awaited));
+    if (UNLIKELY(s->call.stopwatch) && !s->call.suspended)
+        meter_end(s->call.activity, s->call.stopwatch);
     recycler_give(&spare, s);
     if (c && --c->calls < c->endpoint->limits->max_calls && UNLIKELY(c->pauses))
         conn_resume(c, PAUSE_CALLS);

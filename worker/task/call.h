@@ -3,6 +3,7 @@
 
 #include "shared/codec/reader.h"
 #include "shared/codec/writer.h"
+#include "worker/metrics/meter.h"
 #include "worker/pipeline/pipeline.h"
 
 /* How a suspended call ends. A call that returns without suspending is its caller's to answer. */
@@ -24,6 +25,7 @@ struct ferry_call {
     const call_protocol *protocol;
     uint64_t token; /* these two are the protocol's own, and last as long as the call */
     void *detail;
+    uint64_t stopwatch; /* 0 unless it is being timed */
     uint32_t activity;
     bool suspended; /* a copy carries on, so this one must not be answered */
     bool explained; /* by ferry_fail */
@@ -38,6 +40,17 @@ static inline int call_verdict(const ferry_call *call, int code) {
 static inline int call_run(ferry_call *call, ferry_fn *fn) {
     scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
     int code = fn(call);
+    scope_switch(outer);
+    return call_verdict(call, code);
+}
+
+/* Calls the function, for a call that meter_count has picked to be timed. */
+int call_time(ferry_call *call, ferry_fn *fn);
+
+/* call_run for a call's first function. It counts as a call of the entry, which is its activity. */
+static inline int call_start(ferry_call *call, const entry *e, ferry_fn *fn) {
+    scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
+    int code = UNLIKELY(meter_count(e->meter)) ? call_time(call, fn) : fn(call);
     scope_switch(outer);
     return call_verdict(call, code);
 }

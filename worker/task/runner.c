@@ -98,6 +98,7 @@ static void task_finish(ferry_call *call, int code, ferry_str outcome) {
         code = FERRY_ETIMEOUT;
         r->cell->result.length = 0;
     }
+    if (UNLIKELY(code)) meter_fail(call->activity);
     r->cell->used_bus = outbox_sent() != r->sent_before;
     if (UNLIKELY(r->cell->used_bus)) outbox_wait_until_on_bus();
     r->cell->code = (int16_t)MAX(code, INT16_MIN);
@@ -195,7 +196,7 @@ static void task_run(running *r) {
     call.protocol = t->plain_reply ? &plain_tasks : &value_tasks;
     call.activity = t->entry.id;
     self_count(tasks_run);
-    int code = call_run(&call, t->fn);
+    int code = call_start(&call, &t->entry, t->fn);
     if (UNLIKELY(call.suspended))
         task_see_through(r);
     else

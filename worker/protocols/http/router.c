@@ -22,7 +22,8 @@ typedef struct search {
     buffer *methods; /* if set, nothing is found, and every match adds its methods */
 } search;
 
-static registry_kind route_kind = {.noun = "route"}, guard_kind = {.noun = "guard"};
+static registry_kind route_kind = {.noun = "route", .metered = true},
+                     guard_kind = {.noun = "guard"};
 
 static struct {
     node *root, *newest;

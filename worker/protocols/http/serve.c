@@ -93,6 +93,7 @@ void serve_refuse(exchange *x, refusal why) {
 /* The cause goes to the client only if the fault is the client's, and otherwise to the log. */
 static void serve_fail(exchange *x, int code, ferry_str cause) {
     self_count(calls_failed);
+    if (x->called) meter_fail(x->called->entry.id);
     if (code != FERRY_EARGS || x->output != OUTPUT_NONE)
         log_limited(FERRY_WARN, "%s failed: %s: %.*s", x->called ? x->called->entry.label : "http",
                     ferry_error_name(code), TEXT_ARGS(cause));
@@ -160,7 +161,7 @@ static void serve_call(exchange *x, const route *r) {
     x->called = r;
     x->calling = true;
     x->input = INPUT_HELD;
-    int code = call_run(&call, r->fn);
+    int code = call_start(&call, &r->entry, r->fn);
     if (UNLIKELY(call.suspended)) {
         writer_free(&x->reply);
         return;

@@ -26,17 +26,19 @@ typedef struct batch {
     size_t whole;    /* bytes of finished replies; a running method's reply follows them */
     ferry_call call; /* set up anew only when the method changes */
     ferry_fn *fn;
+    meter *meter;
     ferry_str name, id;
     size_t calls;
     struct batch *outer;
 } batch;
 
-static registry_kind method_kind = {.noun = "method"};
+static registry_kind method_kind = {.noun = "method", .metered = true};
 static registry_kind blocking_kind = {.noun = "blocking method", .runnable = true};
 static batch *open_batch;
 
 static void failure_note(const ferry_call *call, ferry_str id, int code, ferry_str cause) {
     self_count(calls_failed);
+    meter_fail(call->activity);
     if (!id.len)
         log_limited(FERRY_WARN, "a notification failed in %s: %s: %.*s",
                     registry_label(call->activity), ferry_error_name(code), TEXT_ARGS(cause));
@@ -84,6 +86,7 @@ static __attribute__((noinline)) bool batch_choose_method(batch *b, ferry_str na
     if (LIKELY(found)) {
         b->name = name;
         b->fn = found->fn;
+        b->meter = found->entry.meter;
         b->call.arg = found->arg;
         b->call.activity = found->entry.id;
         scope_switch((scope){b->ctx->conn, found->entry.id});
@@ -110,6 +113,13 @@ static __attribute__((noinline)) void batch_conclude(batch *b, int code) {
     b->whole = buffer_length(&b->out.bytes);
 }
 
+/* A method's first call gives it a meter of its own. */
+static __attribute__((noinline)) int batch_time(batch *b) {
+    int code = call_time(&b->call, b->fn);
+    b->meter = registry_entry(b->call.activity)->meter;
+    return code;
+}
+
 static inline __attribute__((always_inline)) void batch_call(batch *b, ferry_str name,
                                                              ferry_str args) {
     b->calls++;
@@ -117,7 +127,7 @@ static inline __attribute__((always_inline)) void batch_call(batch *b, ferry_str
     b->call.args = (ferry_in){(const uint8_t *)args.ptr, (const uint8_t *)args.ptr + args.len, 0};
     b->call.suspended = b->call.explained = false;
     reply_begin(&b->out, b->id);
-    int code = b->fn(&b->call);
+    int code = UNLIKELY(meter_count(b->meter)) ? batch_time(b) : b->fn(&b->call);
     bool usual = !(code | b->out.error | b->out.plain | b->call.suspended) && !b->out.owed &&
                  b->out.values == 1;
     if (LIKELY(usual && b->id.len))

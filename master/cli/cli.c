@@ -5,6 +5,7 @@
 #include "master/cli/control.h"
 #include "master/cli/help.h"
 #include "master/cli/new.h"
+#include "master/cli/top.h"
 #include "master/config/load.h"
 #include "master/server.h"
 #include "shared/base/text.h"
@@ -88,6 +89,8 @@ const command commands[] = {
      control_run, MESSAGE_STOP},
     {"status", NULL, "Show the server's listeners, modules, workers and counters",
      control_status_flags, control_run, MESSAGE_STATUS},
+    {"top", NULL, "Show rates, loop lag and the slowest handlers, live", control_top_flags, top_run,
+     MESSAGE_STATUS},
     {"call", "URL METHOD [JSON]...", "Make one MessagePack-RPC call, and print its result as JSON",
      call_flags, call_run, 0},
     {"new", "NAME", "Create a module project that builds, tests and runs", NULL, new_run, 0},

@@ -36,6 +36,15 @@ const flag *control_status_flags(void) {
     return flags;
 }
 
+const flag *control_top_flags(void) {
+    static const flag flags[] = {
+        FLAG("--interval", "TIME", "The time between two frames (default: 1s)"),
+        FLAG("--once", NULL, "Print one frame as plain text, as it does without a terminal"),
+        SERVER_FLAGS("10s"),
+        {0}};
+    return flags;
+}
+
 const flag *control_deploy_flags(void) {
     static const flag flags[] = {
         FLAG("--force", NULL, "Go ahead even if some connections' state cannot be carried over"),
@@ -207,20 +216,36 @@ static int exchange_report(const exchange *x) {
     return x->succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* The caller frees the answer. */
+static exchange request_send(const request *q, problem *p) {
+    char *path = q->control ? must_format("%s", q->control)
+                 : q->file  ? config_load_control(q->file, p)
+                            : config_default_control();
+    exchange x = {.request = q,
+                  .path = path,
+                  .deadline = q->timeout ? clock_ms() + q->timeout : 0,
+                  .problem = p};
+    if (path) exchange_run(&x);
+    free(path);
+    x.path = NULL;
+    return x;
+}
+
 int control_run(invocation *called) {
     request q;
     if (request_read(&q, called)) return EXIT_USAGE;
-    char *path = q.control ? must_format("%s", q.control)
-                 : q.file  ? config_load_control(q.file, &called->problem)
-                           : config_default_control();
-    if (!path) return EXIT_FAILURE;
-    exchange x = {.request = &q,
-                  .path = path,
-                  .deadline = q.timeout ? clock_ms() + q.timeout : 0,
-                  .problem = &called->problem};
-    exchange_run(&x);
+    exchange x = request_send(&q, &called->problem);
     int status = exchange_report(&x);
     free(x.answer);
-    free(path);
     return status;
+}
+
+char *control_fetch(invocation *called) {
+    request q;
+    if (request_read(&q, called)) return NULL;
+    exchange x = request_send(&q, &called->problem);
+    if (x.succeeded && !called->problem.text[0]) return x.answer;
+    problem_set(&called->problem, "the server refused");
+    free(x.answer);
+    return NULL;
 }

@@ -1,159 +1,133 @@
 /* Prints the status JSON as tables. */
 #include "master/cli/status.h"
 
-#include "master/cli/json.h"
-#include "shared/base/must.h"
-#include "shared/base/text.h"
+#include "master/cli/status_table.h"
 
-#include <inttypes.h>
-#include <json-c/json.h>
-#include <sys/param.h>
+enum { SHORT_DIGEST = 12 };
 
-enum { COLUMNS_MOST = 12 };
-
-typedef struct cell {
-    char text[512];
-} cell;
-
-typedef struct column {
-    const char *heading, *key;
-    cell (*format)(json_object *value); /* the value is NULL if it is missing */
-} column;
-
-static json_object *member(json_object *parent, const char *key) {
-    json_object *value = NULL;
-    return json_object_object_get_ex(parent, key, &value) ? value : NULL;
-}
-
-static cell format_text(json_object *value) {
-    cell c;
-    snprintf(c.text, sizeof c.text, "%s", value ? json_object_get_string(value) : "-");
+static cell cell_digest(json_object *value) {
+    cell c = cell_text(value);
+    c.text[SHORT_DIGEST] = 0;
     return c;
 }
 
-static cell format_pid(json_object *value) {
-    return format_text(json_object_get_int64(value) ? value : NULL);
-}
-
-static cell format_size(json_object *value) {
-    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
-    double amount = json_object_get_double(value) / 1024;
-    size_t unit = 0;
-    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++) amount /= 1024;
-    cell c = {"-"};
-    if (amount > 0) snprintf(c.text, sizeof c.text, "%.1f%s", amount, units[unit]);
-    return c;
-}
-
-static cell format_uptime(json_object *value) {
-    static const struct {
-        uint64_t seconds;
-        char name;
-    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
-    uint64_t seconds = json_object_get_uint64(value) / 1000;
-    cell c;
-    snprintf(c.text, sizeof c.text, "%" PRIu64 "s", seconds);
-    for (size_t i = COUNT_OF(units) - 1; i > 0 && seconds >= units[i - 1].seconds; i--)
-        snprintf(c.text, sizeof c.text, "%" PRIu64 "%c %" PRIu64 "%c",
-                 seconds / units[i - 1].seconds, units[i - 1].name,
-                 seconds % units[i - 1].seconds / units[i].seconds, units[i].name);
-    return c;
-}
-
-static const column summary[] = {
-    {"ferry", "version", format_text},  {"pid", "pid", format_text},
-    {"state", "state", format_text},    {"generation", "generation", format_text},
-    {"up", "uptime_ms", format_uptime}, {0},
-};
 static const column listeners[] = {
-    {"LISTENER", "url", format_text},
-    {"PIPELINE", "pipeline", format_text},
+    {"LISTENER", "url", cell_text, 0},
+    {"PIPELINE", "pipeline", cell_text, 0},
+    {0},
+};
+static const column generations[] = {
+    {"GENERATION", "number", cell_text, 0},
+    {"STATE", "state", cell_text, 0},
+    {"WORKERS", "workers", cell_text, 0},
+    {"CONNECTIONS", "connections", cell_text, 0},
     {0},
 };
 static const column modules[] = {
-    {"MODULE", "name", format_text},
-    {"PATH", "path", format_text},
+    {"MODULE", "name", cell_text, 0},
+    {"GENERATION", "generation", cell_text, 0},
+    {"SHA-256", "sha256", cell_digest, 0},
+    {"PATH", "path", cell_text, 0},
     {0},
 };
 static const column workers[] = {
-    {"WORKER", "pid", format_pid},
-    {"ROLE", "role", format_text},
-    {"GENERATION", "generation", format_text},
-    {"STATE", "state", format_text},
-    {"CONNECTIONS", "connections", format_text},
-    {"TASKS", "tasks", format_text},
-    {"MEMORY", "memory", format_size},
-    {"RESTARTS", "restarts", format_text},
-    {"LAST CRASH", "last_crash", format_text},
+    {"WORKER", "pid", cell_pid, 0},
+    {"ROLE", "role", cell_text, 0},
+    {"GENERATION", "generation", cell_text, 0},
+    {"STATE", "state", cell_text, 0},
+    {"CONNECTIONS", "connections", cell_text, 0},
+    {"TASKS", "tasks", cell_text, 0},
+    {"QUEUED", "queued", cell_text, 0},
+    {"MEMORY", "memory", cell_size, 0},
+    {"RESTARTS", "restarts", cell_text, 0},
+    {"LAST CRASH", "last_crash", cell_text, 0},
+    {0},
+};
+static const column stalls[] = {
+    {"STALLED", "pid", cell_pid, 0},
+    {"MS", "lag_ms", cell_text, 0},
+    {"IN", "running", cell_text, 0},
     {0},
 };
 
-static void print_summary(FILE *out, json_object *status) {
-    const char *separator = "";
-    for (const column *c = summary; c->key; c++) {
-        if (!member(status, c->key)) continue;
-        fprintf(out, "%s%s ", separator, c->heading);
-        json_print_text(out, ferry_cstr(c->format(member(status, c->key)).text));
-        separator = ", ";
-    }
-    fputc('\n', out);
+static void print_all(FILE *out, json_object *rows, const column *columns) {
+    status_print_table(out, rows, columns, SIZE_MAX, SIZE_MAX);
 }
 
-/* A width of 0 ends the line. */
-static void print_cell(FILE *out, const char *text, size_t width) {
-    json_print_text(out, text_from(text));
-    if (width)
-        fprintf(out, "%*s", (int)(width - strlen(text)) + 2, "");
-    else
-        fputc('\n', out);
-}
-
-static cell cell_at(json_object *rows, size_t row, const column *c) {
-    return c->format(member(json_object_array_get_idx(rows, row), c->key));
-}
-
-static void print_table(FILE *out, json_object *rows, const column *columns) {
-    size_t count = json_object_is_type(rows, json_type_array) ? json_object_array_length(rows) : 0;
-    if (!count) return;
-    size_t widths[COLUMNS_MOST] = {0};
-    for (size_t i = 0; columns[i + 1].key; i++) {
-        widths[i] = strlen(columns[i].heading);
-        for (size_t row = 0; row < count; row++)
-            widths[i] = MAX(widths[i], strlen(cell_at(rows, row, &columns[i]).text));
-    }
-    fputc('\n', out);
-    for (size_t i = 0; columns[i].key; i++) print_cell(out, columns[i].heading, widths[i]);
-    for (size_t row = 0; row < count; row++)
-        for (size_t i = 0; columns[i].key; i++)
-            print_cell(out, cell_at(rows, row, &columns[i]).text, widths[i]);
-}
-
-static void print_counters(FILE *out, json_object *counters) {
-    static const column columns[] = {
-        {"COUNTER", "name", format_text}, {"VALUE", "value", format_text}, {0}};
-    if (!json_object_is_type(counters, json_type_object)) return;
-    json_object *rows = json_object_new_array();
-    struct json_object_iter counter;
-    json_object_object_foreachC(counters, counter) {
+static void print_listeners(FILE *out, json_object *status) {
+    json_object *rows = status_member(status, "listeners"), *admin = status_member(status, "admin");
+    if (admin && status_length(rows)) {
         json_object *row = json_object_new_object();
-        json_object_object_add(row, "name", json_object_new_string(counter.key));
-        json_object_object_add(row, "value", json_object_get(counter.val));
+        json_object_object_add(row, "url", json_object_get(admin));
+        json_object_object_add(row, "pipeline", json_object_new_string("(admin)"));
         json_object_array_add(rows, row);
     }
-    print_table(out, rows, columns);
+    print_all(out, rows, listeners);
+}
+
+static void print_modules(FILE *out, json_object *living) {
+    json_object *rows = json_object_new_array();
+    for (size_t i = 0; i < status_length(living); i++) {
+        json_object *g = json_object_array_get_idx(living, i), *own = status_member(g, "modules");
+        for (size_t j = 0; j < status_length(own); j++) {
+            json_object *row = json_object_array_get_idx(own, j);
+            if (!json_object_is_type(row, json_type_object)) continue;
+            json_object_object_add(row, "generation", json_object_get(status_member(g, "number")));
+            json_object_array_add(rows, json_object_get(row));
+        }
+    }
+    print_all(out, rows, modules);
     json_object_put(rows);
 }
 
-int status_print(FILE *out, const char *json, problem *p) {
-    json_object *status = json_tokener_parse(json);
-    bool readable = json_object_is_type(status, json_type_object);
-    if (readable) {
-        print_summary(out, status);
-        print_table(out, member(status, "listeners"), listeners);
-        print_table(out, member(status, "modules"), modules);
-        print_table(out, member(status, "workers"), workers);
-        print_counters(out, member(status, "counters"));
+static void print_stalls(FILE *out, json_object *all) {
+    json_object *rows = json_object_new_array();
+    for (size_t i = 0; i < status_length(all); i++) {
+        json_object *row = json_object_array_get_idx(all, i);
+        ferry_str state = ferry_cstr(json_object_get_string(status_member(row, "state")));
+        if (ferry_str_equal(state, FERRY_STR("stalled")))
+            json_object_array_add(rows, json_object_get(row));
     }
+    print_all(out, rows, stalls);
+    json_object_put(rows);
+}
+
+static void print_numbers(FILE *out, const char *heading, json_object *numbers, bool with_zeros) {
+    const column columns[] = {
+        {heading, "name", cell_text, 0}, {"VALUE", "value", cell_text, 0}, {0}};
+    if (!json_object_is_type(numbers, json_type_object)) return;
+    json_object *rows = json_object_new_array();
+    struct json_object_iter each;
+    json_object_object_foreachC(numbers, each) {
+        if (!with_zeros && !json_object_get_int64(each.val)) continue;
+        json_object *row = json_object_new_object();
+        json_object_object_add(row, "name", json_object_new_string(each.key));
+        json_object_object_add(row, "value", json_object_get(each.val));
+        json_object_array_add(rows, row);
+    }
+    print_all(out, rows, columns);
+    json_object_put(rows);
+}
+
+json_object *status_parse(const char *json, problem *p) {
+    json_object *status = json_tokener_parse(json);
+    if (json_object_is_type(status, json_type_object)) return status;
     json_object_put(status);
-    return readable ? 0 : problem_set(p, "the server's status is not a JSON object");
+    problem_set(p, "the server's status is not a JSON object");
+    return NULL;
+}
+
+int status_print(FILE *out, const char *json, problem *p) {
+    json_object *status = status_parse(json, p);
+    if (!status) return FERRY_EFAILED;
+    status_print_summary(out, status, SIZE_MAX);
+    print_listeners(out, status);
+    print_all(out, status_member(status, "generations"), generations);
+    print_modules(out, status_member(status, "generations"));
+    print_all(out, status_member(status, "workers"), workers);
+    print_stalls(out, status_member(status, "workers"));
+    print_numbers(out, "COUNTER", status_member(status, "counters"), false);
+    print_numbers(out, "METRIC", status_member(status, "metrics"), true);
+    json_object_put(status);
+    return 0;
 }

@@ -18,7 +18,7 @@ from support.server import NOBODY, module
 from support.wait import PATIENCE
 
 STATUS, STOP, RELOAD, ROLLBACK, UPGRADE, ANSWER = range(1, 7)
-COMMANDS = "run check reload rollback upgrade stop status call new help version".split()
+COMMANDS = "run check reload rollback upgrade stop status top call new help version".split()
 
 
 def ferry(*args, **options):
@@ -230,24 +230,26 @@ def status_table(path, status):
 
 def test_status_is_laid_out_as_the_manual_shows(path):
     worker = {"role": "io", "generation": 3, "restarts": 0, "last_crash": None, "state": "ready",
-              "tasks": 0}
+              "tasks": 0, "queued": 0}
     table = status_table(path, {
         "pid": 4100, "version": "0.1.0", "generation": 3, "state": "running",
         "uptime_ms": 7_530_000,
         "listeners": [{"url": "rpc://127.0.0.1:7000", "pipeline": "rpc"}],
-        "modules": [{"name": "demo", "path": "/srv/demo.so"}],
+        "generations": [{"number": 3, "state": "serving", "workers": 2, "connections": 512,
+                         "modules": [{"name": "demo", "path": "/srv/demo.so",
+                                      "sha256": "5be1c09a77d2" + "0" * 52}]}],
         "workers": [worker | {"pid": 4101, "connections": 512, "memory": 7 << 19},
                     worker | {"pid": 0, "connections": 0, "memory": 0, "state": "backoff",
                               "restarts": 2, "last_crash": "SIGSEGV"}],
-        "counters": {"connections_accepted": 90210}})
+        "counters": {"connections_accepted": 90210, "connections_dropped": 0}})
     assert f"$ ferry status\n{table}```" in (ROOT / "docs/commands.md").read_text()
 
 
 def test_status_tolerates_another_versions_json(path):
-    table = status_table(path, {"pid": 7, "novel": [1], "modules": 5, "counters": [],
+    table = status_table(path, {"pid": 7, "novel": [1], "generations": 5, "counters": [],
                                 "workers": [{"role": "a\x1b[2J\n", "novel": 1}, 3]})
     assert [line.split() for line in table.splitlines() if "ROLE" not in line] == [
-        ["pid", "7"], [], ["-", r"a\u001b[2J\n", *"-" * 7], ["-"] * 9]
+        ["pid", "7"], [], ["-", r"a\u001b[2J\n", *"-" * 8], ["-"] * 10]
     with master(path, answer(True, "[")):
         assert "not a JSON object" in complaint(1, "status", "--control", path)
 

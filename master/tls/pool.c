@@ -115,7 +115,10 @@ void pool_secure(child *from, message *m) {
     generation *g = from->generation->wanted ? from->generation : generation_current;
     problem p = {""};
     used_outbound = true;
-    if (g && !g->tls && !master.stopping && !pool_provide(g, &p)) pool_advance(g->tls);
+    if (g && !g->tls && !master.stopping) {
+        pool_provide(g, &p);
+        if (g->tls) pool_advance(g->tls);
+    }
     child *chosen = g && g->tls ? pool_choose(g->tls) : NULL;
     if (m->fds.count != 2) return;
     if (!chosen) {

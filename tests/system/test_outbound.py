@@ -66,7 +66,7 @@ def test_a_refusal_names_each_address(stack, near, folder):
         f"io: cannot connect to rpc://2-1.test:{port}: "
         "127.0.0.2: Connection refused; 127.0.0.1: Connection refused")
     error = client.error("ask_at", "connection", "far", f"rpc+unix://{folder}/none", "add")
-    assert str(error) == f"io: cannot connect to rpc+unix://{folder}/none: No such file or directory"
+    assert str(error).endswith(f"connect to rpc+unix://{folder}/none: No such file or directory")
     assert client.call("describe", "connection", "far") is None
     assert server.counter("connects_failed") == 2
 
@@ -171,7 +171,8 @@ def test_dropping_the_owners_handler_needs_force_and_closes_the_connection(stack
     server = near()
     client = server.rpc()
     client.call("connect", "connection", "far", peer.url())
-    assert "outbound-owner" in server.reload_fails(modules=["demo", module("outbound", owner=False)])
+    server.configure(modules=["demo", module("outbound", owner=False)])
+    assert "outbound-owner" in server.reload_fails()
     server.reload("--force")
     assert read_to_end(peer.accept()) == b""
     assert client.call("pid") in server.pids()

@@ -1,6 +1,7 @@
 """The proxy module."""
 import random
 import socket
+import ssl
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ import pytest
 from support import process, tls
 from support.build import MIB, SANITIZED, scaled
 from support.client import frame, pattern
-from support.peers import Peer, read_to_end
+from support.peers import Peer, mock_resolver, read_to_end
 from support.server import module
 from support.wait import wait_for
 
@@ -102,6 +103,23 @@ def test_a_client_is_held_back_while_the_upstream_does_not_answer(stack, proxy):
     client.half_close()
     upstream.accept()
     assert read_to_end(upstream.accept()) == pattern(sent)
+
+
+def test_a_tls_upstream_is_named_and_may_close_without_notice(stack, proxy):
+    own, names = tls.Certificate("localhost", "localhost"), []
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(own.path, own.key)
+    context.sni_callback = lambda connection, name, context: names.append(name)
+    upstream = Peer(stack).listen()
+    server = proxy(f"tcp+tls://localhost:{upstream.port}", outbound_ca=own.path,
+                   env=mock_resolver())
+    client = server.connect("proxy")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(client.read_to_end)
+        with context.wrap_socket(upstream.accept(), server_side=True) as secured:
+            secured.sendall(pattern(8 * MIB))
+        assert received.result() == pattern(8 * MIB)
+    assert names == ["localhost"]
 
 
 def test_a_client_is_reset_if_the_upstream_refuses(stack, proxy):

@@ -254,7 +254,9 @@ def test_two_servers_behind_haproxy_through_reloads_and_cuts(site, stack, folder
         count = 0
         while not done.wait(0.002):
             calls = [("publish", "weather", [who, count + n]) for n in range(10)]
-            count += len([publishers[who].result(call) for call in publishers[who].begin_all(calls)])
+            for call in publishers[who].begin_all(calls):
+                publishers[who].result(call)
+            count += len(calls)
         publishers[who].call("publish", "weather", [who, None])
         return count
 

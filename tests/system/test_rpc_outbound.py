@@ -53,7 +53,8 @@ def test_calls_neovim(stack, near, folder):
     path = folder / "nvim"
     stack.enter_context(running("nvim", "--clean", "--headless", "--listen", path, path=path))
     client = near().rpc()
-    assert client.call("ask_at", "connection", "far", f"rpc+unix://{path}", "nvim_eval", "6*7") == 42
+    client.call("connect", "connection", "far", f"rpc+unix://{path}")
+    assert client.call("ask", "connection", "far", "nvim_eval", "6*7") == 42
     assert "failed: Invalid method" in str(client.error("ask", "connection", "far", "nothing"))
 
 

@@ -35,7 +35,7 @@ void approach_trust(const config *c, ferry_str pem) {
 static void context_make(void) {
     if (!(context = libssl.SSL_CTX_new(libssl.TLS_client_method()))) return;
     libssl.SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    libssl.SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+    libssl.SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     if (!buffer_length(&authorities)) {
         libssl.SSL_CTX_set_default_verify_paths(context);
         return;

@@ -12,7 +12,7 @@ static ferry_handle room_handle;
 static int room_open(ferry_ctx *ctx) {
     trace("open:%.*s", TEXT_ARGS(ferry_actor_key(ctx)));
     room_handle = ferry_handle_of(ctx);
-    return 0;
+    return ferry_str_equal(ferry_actor_key(ctx), FERRY_STR("bad")) ? FERRY_EFAILED : 0;
 }
 
 static void room_close(ferry_ctx *ctx) {
@@ -31,6 +31,11 @@ static int count(ferry_call *call) {
 
 static int quit(ferry_call *call) {
     ferry_close(ferry_call_ctx(call));
+    return 0;
+}
+
+static int raise_error(ferry_call *call) {
+    ferry_fire_error(ferry_call_ctx(call), FERRY_EFAILED, "on purpose");
     return 0;
 }
 
@@ -85,6 +90,7 @@ static int init(ferry_module *m) {
                 .timer = room_timer);
     ferry_task(m, "count", count, NULL);
     ferry_task(m, "quit", quit, NULL);
+    ferry_task(m, "fail", raise_error, NULL);
     ferry_task(m, "tick", tick, NULL);
     ferry_task(m, "never-answer", never_answer, NULL);
     FERRY_HANDLER(m, "brackets", .write = bracket_write);
@@ -145,6 +151,23 @@ TEST(a_message_that_crosses_an_actors_end_starts_it_again_under_the_same_handle)
     tell("quit");
     ferry_harness_advance(0);
     ASSERT_TRACE("close:a gone");
+}
+
+TEST(an_actor_whose_open_fails_runs_no_task) {
+    START(init);
+    ferry_listen(ferry_actor_ask("room", FERRY_STR("bad"), "count", NULL), trace_status, NULL);
+    ferry_harness_advance(0);
+    ASSERT_TRACE("open:bad close:bad gone");
+}
+
+TEST(a_message_for_an_actor_that_has_failed_starts_it_again) {
+    START(init);
+    tell("count");
+    tell("never-answer");
+    tell("fail");
+    tell("count");
+    ferry_harness_advance(0);
+    ASSERT_TRACE("open:a 1 close:a open:a 1");
 }
 
 TEST(a_question_fails_at_task_timeout) {

@@ -151,8 +151,10 @@ void actor_create(const record *r) {
     actor_open(p);
 }
 
-/* Counts a task. One that comes for an actor that has just ended starts it again. */
+/* Counts a task. One that comes for an actor that has just ended or failed starts it again, unless
+ * it is the task that the actor was opened for. */
 bool actor_revive(presence *p) {
+    if (p->conn && p->conn->failed && p->tasks) conn_close(p->conn);
     if (p->conn) conn_end_handlers(p->conn);
     p->tasks++;
     return p->conn || actor_open(p);

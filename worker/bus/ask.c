@@ -80,6 +80,11 @@ static void ask_finish(ferry_call *call, int code, ferry_str outcome) {
     }
 }
 
+void ask_refuse(const record *r, int code, const char *cause) {
+    const entry *t = registry_find(&task_kind, r->name);
+    ask_finish(&(ferry_call){.token = r->token, .activity = t ? t->id : 0}, code, text_from(cause));
+}
+
 void ask_run(ferry_ctx *ctx, const record *r) {
     static const call_protocol asks = {.finish = ask_finish};
     const task *t = registry_find(&task_kind, r->name);

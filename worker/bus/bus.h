@@ -54,6 +54,7 @@ void topic_deliver(const burst *b);
 void watch_deliver(ferry_handle gone);
 void handle_deliver(presence *p, const record *r);
 void ask_run(ferry_ctx *ctx, const record *r);
+void ask_refuse(const record *r, int code, const char *cause);
 void ask_answered(ferry_future id, int code, ferry_str outcome);
 void ask_fail_all(void);
 void actor_create(const record *r);

@@ -26,8 +26,13 @@ ferry_future ferry_ask(ferry_handle to, const char *task, const ferry_out *args)
 }
 
 void handle_deliver(presence *p, const record *r) {
-    if (r->type == RECORD_RUN && p->key && !actor_revive(p)) return;
+    bool for_actor = r->type == RECORD_RUN && p->key;
+    if (for_actor && !actor_revive(p)) return;
     conn *c = p->conn;
+    if (for_actor && (c->failed || !conn_is_live(c))) {
+        ask_refuse(r, FERRY_EGONE, "the actor failed or closed as it opened");
+        return;
+    }
     if (!c || !conn_is_live(c)) return;
     if (r->type == RECORD_WRITE) {
         int code =
@@ -36,7 +41,7 @@ void handle_deliver(presence *p, const record *r) {
     } else if (r->type == RECORD_CLOSE) {
         conn_close(c);
     } else {
-        if (p->key) c->active_at = (uint32_t)turn_time;
+        if (for_actor) c->active_at = (uint32_t)turn_time;
         ask_run(pipeline_last(c), r);
     }
 }

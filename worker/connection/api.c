@@ -44,6 +44,7 @@ const char *ferry_peer_address(const ferry_ctx *ctx) {
 
 const char *conn_describe(const conn *c) {
     static char text[sizeof "from " + INET6_ADDRSTRLEN];
+    if (c->endpoint->pipeline->for_actors) return "of an actor";
     snprintf(text, sizeof text, "%s %s", conn_is_outbound(c) ? "to" : "from",
              peer_address(&c->peer));
     return text;

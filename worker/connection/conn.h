@@ -116,7 +116,7 @@ static inline bool conn_is_outbound(const conn *c) {
     return c->kind >= CONN_OWNED;
 }
 
-/* For the log: "from ADDRESS" or "to ADDRESS". Valid until the next call. */
+/* For the log: "from ADDRESS", "to ADDRESS" or "of an actor". Valid until the next call. */
 const char *conn_describe(const conn *c);
 
 /* Called when a connection has nothing pinning it, and it or its owner is paused for a move. */

@@ -102,6 +102,17 @@ def short_calls_beside_tasks(rig: Rig, name: str, workload: Workload) -> Samples
             yield waits(run)
 
 
+def short_calls_beside_flood(rig: Rig, name: str, workload: Workload) -> Samples:
+    """The task worker writes to another connection as fast as it can, on the load's CPU."""
+    flood = replace(workloads.flood(10_000), two_cpus=True)
+    with warmed(rig, name, flood) as flooded, Load(rig, flooded.server, workload) as load:
+        while True:
+            flooded.start(rig.seconds + 0.1)
+            run = load.run(rig.seconds, SHORT_CALLS_A_SECOND)
+            flooded.finish()
+            yield waits(run)
+
+
 @cache
 def half_of_netty(rig: Rig, workload: Workload) -> float:
     with warmed(rig, "Netty", workload) as load:

@@ -19,8 +19,9 @@ add_custom_command(OUTPUT ${staged}/ferry.1.gz DEPENDS ferry_manual
 # module's own `buffer_free` or `settings` cannot clash with ferry's.
 add_custom_command(OUTPUT ${staged}/libferry_harness.a DEPENDS ferry_harness
   COMMAND ${CMAKE_LINKER} -r --gc-sections --gc-keep-exported --strip-debug
-          --whole-archive $<TARGET_FILE:ferry_harness> -o harness.o
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden harness.o
+          --whole-archive $<TARGET_FILE:ferry_harness>
+          --no-whole-archive ${gcc_folder}/libbacktrace.a -o harness.o
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=ferry_* harness.o
   COMMAND ${CMAKE_AR} rcs libferry_harness.a harness.o
   WORKING_DIRECTORY ${staged} VERBATIM)
 add_custom_target(packaging ALL DEPENDS ${staged}/ferry.1.gz ${staged}/libferry_harness.a)
@@ -52,6 +53,7 @@ install(DIRECTORY shared/include/ DESTINATION include FILES_MATCHING PATTERN *.h
 install(FILES ${staged}/libferry_harness.a DESTINATION lib)
 install(FILES ${staged}/ferry.pc ${staged}/ferry-harness.pc DESTINATION lib/pkgconfig)
 install(DIRECTORY ${staged}/cmake/ DESTINATION lib/cmake/ferry)
+install(FILES ${here}/ferry.service DESTINATION lib/systemd/system)
 install(FILES ${staged}/ferry.1.gz DESTINATION share/man/man1)
 install(FILES ${here}/completion.sh DESTINATION share/bash-completion/completions RENAME ferry)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/ferry)

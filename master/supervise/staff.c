@@ -86,7 +86,8 @@ static bool generation_has_tasks(const generation *g) {
 static bool staff_advance_tasks(generation *g, bool io_alive) {
     if (!io_alive && !g->ends_at) g->ends_at = staff_finish_deadline(g);
     bool alive = false, queued = !io_alive && generation_has_tasks(g);
-    bool needed = io_alive || (queued && clock_ms() < g->ends_at);
+    bool out_of_time = stop_deadline && clock_ms() >= stop_deadline;
+    bool needed = !out_of_time && (io_alive || (queued && clock_ms() < g->ends_at));
     CHILD_EACH(c, g) {
         if (c->role != LAUNCH_TASK) continue;
         bool due = c->state == CHILD_BACKOFF ? clock_ms() >= c->deadline : c->state == CHILD_ABSENT;

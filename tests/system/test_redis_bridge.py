@@ -157,7 +157,7 @@ def test_a_full_backlog_drops_the_newest_and_says_so(site):
     a.wire.up = True
     b.hear(range(100))
     a.hear(["x" * 100, *range(120)])
-    hear_nothing_more(a, b)
+    hear_nothing_more(a.wait(backlog=0), b)
 
 
 def test_the_stream_is_bounded_and_a_reader_counts_what_it_missed(site, redis):

@@ -203,6 +203,65 @@ TEST(no_connection_is_left_mute_by_code_that_drops_its_handler) {
 }
 END_TEST
 
+static int refuse(ferry_call *call) {
+    return 0;
+}
+
+static int guarded_init(ferry_module *m) {
+    ferry_module_init(m);
+    return ferry_guard(m, "/echo", refuse, NULL);
+}
+
+TEST(a_request_that_moves_cannot_skip_a_new_guard) {
+    START(ferry_module_init);
+    ferry_client *covered = ferry_client_connect("http"), *other = ferry_client_connect("http");
+    SEND(covered, LINE("POST /echo") "Content-Length: 1\r\n\r\n");
+    SEND(other, LINE("POST /private/echo") "Authorization: a\r\nContent-Length: 1\r\n\r\n");
+    ck_assert_int_eq(ferry_harness_reload(guarded_init, false), 0);
+    SEND(covered, "!");
+    SEND(other, "!");
+    ck_assert(takes(covered, "HTTP/1.1 503 ") && takes(other, "HTTP/1.1 200 "));
+}
+END_TEST
+
+TEST(line_breaks_alone_do_not_keep_a_connection_open) {
+    START(ferry_module_init);
+    ferry_client *client = ferry_client_connect("http");
+    for (int i = 0; i < 5; i++) SEND(client, "\r\n");
+    ck_assert(takes(client, "HTTP/1.1 400 ") && ferry_client_sees_end(client));
+}
+END_TEST
+
+TEST(expectations_are_a_list) {
+    START(ferry_module_init);
+    ferry_client *client = ferry_client_connect("http");
+    SEND(client, LINE("POST /echo") "Expect:\r\nExpect: 100-continue, 100-Continue\r\n" CHUNKED);
+    ASSERT_TAKES(client, "HTTP/1.1 100 Continue\r\n\r\n");
+}
+END_TEST
+
+static ferry_handle stream_handle;
+
+static int stream_with_handle(ferry_call *call) {
+    ferry_ctx *ctx = ferry_http_stream(call, "silent", -1);
+    stream_handle = ferry_handle_of(ctx);
+    return ferry_http_end(ctx);
+}
+
+static int handle_init(ferry_module *m) {
+    FERRY_HANDLER(m, "silent", .read = NULL);
+    return ferry_route(m, "/", stream_with_handle, NULL);
+}
+
+TEST(a_streams_handle_ends_with_the_stream) {
+    START(handle_init);
+    ferry_client *client = ferry_client_connect("http");
+    SEND(client, LINE("GET /") "\r\n");
+    ck_assert(takes(client, "\r\n0\r\n\r\n") && ferry_client_sees_end(client));
+    ck_assert(stream_handle && !ferry_handle_alive(stream_handle));
+}
+END_TEST
+
 static int say_id(ferry_call *call) {
     ferry_append(ferry_reply(call), ferry_cstr(ferry_arg(call)));
     return ferry_append(ferry_reply(call), ferry_http_param(call, "id"));

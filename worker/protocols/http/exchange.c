@@ -131,6 +131,12 @@ void exchange_unpack_response(exchange *x, ferry_in *in) {
     x->dated = ferry_get_bool(in);
 }
 
+static bool guards_differ(const exchange *x) {
+    uint64_t ours = 0;
+    for (const route *g = NULL; (g = router_next_guard(&x->head, g));) ours += g->digest;
+    return ours != x->guards;
+}
+
 /* A connection moves between calls, so no guard or route is running. */
 static int exchange_save(const void *state, ferry_out *out, uint32_t version) {
     const exchange *x = *(exchange *const *)state;
@@ -146,7 +152,8 @@ static int exchange_save(const void *state, ferry_out *out, uint32_t version) {
     ferry_put_uint(out, x->sent);
     ferry_put_uint(out, x->length);
     ferry_put_str(out, x->guest);
-    return ferry_put_bin(out, buffer_bytes(&x->collected));
+    ferry_put_bin(out, buffer_bytes(&x->collected));
+    return ferry_put_uint(out, x->guards);
 }
 
 static int exchange_restore(void *state, ferry_in *in, uint32_t version) {
@@ -165,7 +172,9 @@ static int exchange_restore(void *state, ferry_in *in, uint32_t version) {
     x->length = ferry_get_u64(in);
     x->guest = exchange_copy(x, ferry_get_str(in));
     unpack_buffer(&x->collected, in);
+    x->guards = ferry_get_u64(in);
     if (ferry_end(in)) return in->error;
+    x->unguarded = guards_differ(x);
     x->called = x->route = router_find(&x->head);
     return x->guest.ptr ? 0 : FERRY_ENOMEM;
 }

@@ -39,6 +39,7 @@ typedef struct exchange {
     buffer kept;     /* the newest of the blocks behind exchange_alloc */
     ferry_str guest; /* the name of the innermost handler that was added for this request */
     uint64_t began, sent, length;
+    uint64_t guards;   /* the sum of the digests of those that it has passed */
     const char *fault; /* how the module misused the response */
     uint16_t status;   /* 0 until somebody sets it */
     uint8_t input, output;
@@ -47,6 +48,7 @@ typedef struct exchange {
     bool passed;    /* which has let the request through */
     bool owns_head; /* it no longer points into the host's input */
     bool closes;    /* the connection ends with this response */
+    bool unguarded; /* it has passed the guards of other code, which are not this code's */
     bool typed, dated;
     bool origin_allowed; /* the route has allowed this request's origin to open a WebSocket */
     struct offload *offload;

@@ -156,10 +156,15 @@ static head_result options_read(parser *p, ferry_str list) {
     return HEAD_WHOLE;
 }
 
-static head_result expectation_read(parser *p, ferry_str value) {
-    if (p->head->old) return HEAD_WHOLE;
-    p->head->expects_continue = field_is(value, FERRY_STR("100-continue"));
-    return p->head->expects_continue ? HEAD_WHOLE : parser_refuse(p, 417, "unknown expectation");
+static head_result expectations_read(parser *p, ferry_str list) {
+    while (list.ptr && !p->head->old) {
+        ferry_str expectation = field_trim(field_cut(&list, ','));
+        if (field_is(expectation, FERRY_STR("100-continue")))
+            p->head->expects_continue = true;
+        else if (expectation.len)
+            return parser_refuse(p, 417, "unknown expectation");
+    }
+    return HEAD_WHOLE;
 }
 
 static inline head_result field_note(parser *p, ferry_str name, ferry_str value) {
@@ -167,7 +172,7 @@ static inline head_result field_note(parser *p, ferry_str name, ferry_str value)
     if (field_is(name, FERRY_STR("connection"))) return options_read(p, value);
     if (field_is(name, FERRY_STR("content-length"))) return length_read(p, field_trim(value));
     if (field_is(name, FERRY_STR("transfer-encoding"))) return codings_read(p, value);
-    if (field_is(name, FERRY_STR("expect"))) return expectation_read(p, field_trim(value));
+    if (field_is(name, FERRY_STR("expect"))) return expectations_read(p, value);
     return HEAD_WHOLE;
 }
 

@@ -9,6 +9,8 @@ enum { TIMER_HEAD, TIMER_STOP };
 /* How long a stopping worker waits for a request that may be on its way already. */
 enum { STOP_GRACE_MS = 100 };
 
+enum { MOST_STRAY_BYTES = 8 };
+
 static int head_start_timer(ferry_ctx *ctx) {
     return ferry_timer_start(ctx, TIMER_HEAD, ctx->conn->endpoint->limits->head_timeout, 0);
 }
@@ -114,13 +116,21 @@ static ptrdiff_t exchange_decode(exchange *x, ferry_str in) {
     }
 }
 
+/* Some clients end a body with a line break too many. A few are skipped once a request follows
+ * them; for more this gives 0, and the parser refuses them. */
+static ptrdiff_t stray_breaks(ferry_str in) {
+    size_t count = 0;
+    while (count < in.len && (in.ptr[count] == '\r' || in.ptr[count] == '\n')) count++;
+    return count <= MOST_STRAY_BYTES ? (ptrdiff_t)count : 0;
+}
+
 static ptrdiff_t http_decode(ferry_ctx *ctx, ferry_str in) {
     exchange **slot = exchange_slot(ctx);
     ptrdiff_t used;
     if (UNLIKELY(*slot)) {
         used = exchange_decode(*slot, in);
-    } else if (UNLIKELY(*in.ptr == '\r' || *in.ptr == '\n')) {
-        return 1; /* some clients end a body with a line break too many */
+    } else if (UNLIKELY(*in.ptr <= '\r') && (used = stray_breaks(in))) {
+        return used < (ptrdiff_t)in.len ? used : 0;
     } else {
         *slot = exchange_new();
         (*slot)->ctx = ctx;
@@ -167,8 +177,10 @@ static int http_eof(ferry_ctx *ctx) {
 }
 
 static int http_moved(ferry_ctx *ctx) {
-    const exchange *x = *exchange_slot(ctx);
-    if (!x || !x->guest.len)
+    exchange *x = *exchange_slot(ctx);
+    if (x && x->unguarded && x->output == OUTPUT_NONE)
+        serve_refuse(x, (refusal){503, "the guards changed while the body was on its way"});
+    else if (!x || !x->guest.len)
         serve_set_idle_timeout(ctx);
     else if (!serve_find_guest(x))
         ferry_abort(ctx); /* the new code has dropped the handler that was serving the request */

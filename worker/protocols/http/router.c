@@ -25,6 +25,8 @@ typedef struct search {
 static registry_kind route_kind = {.noun = "route", .metered = true},
                      guard_kind = {.noun = "guard"};
 
+static const hash_key digest_key = {{0x243f6a8885a308d3, 0x13198a2e03707345, 0xa4093822299f31d1}};
+
 static struct {
     node *root, *newest;
     map exact;
@@ -71,7 +73,12 @@ static route *route_new(ferry_module *m, registry_kind *kind, const char *name, 
         return NULL;
     }
     route *r = registry_add(m, kind, name, sizeof *r);
-    if (r) *r = (route){.entry = r->entry, .pattern = parsed, .fn = fn, .arg = arg};
+    if (r)
+        *r = (route){.entry = r->entry,
+                     .pattern = parsed,
+                     .digest = hash_bytes(&digest_key, text_from(text)),
+                     .fn = fn,
+                     .arg = arg};
     return r;
 }
 

@@ -9,6 +9,7 @@
 typedef struct route {
     entry entry;
     pattern pattern;
+    uint64_t digest; /* of the pattern, and the same in every generation */
     ferry_fn *fn;
     void *arg;
     const handler *receiver; /* takes the body piece by piece, or NULL */

@@ -2,6 +2,7 @@
 #include "worker/protocols/http/serve.h"
 
 #include "shared/log/log.h"
+#include "worker/bus/presence.h"
 #include "worker/protocols/http/access.h"
 #include "worker/protocols/http/response.h"
 
@@ -42,6 +43,8 @@ ferry_ctx *serve_find_guest(const exchange *x) {
 static void serve_remove_guests(exchange *x) {
     for (ferry_ctx *at = serve_find_guest(x); at && at != x->ctx; at = at->prev) ferry_remove(at);
     x->guest.len = 0;
+    /* A handle is the connection's, and a late write to it must not reach a later response. */
+    if (presence_handle(x->ctx->conn)) x->closes = true;
     ferry_resume(x->ctx);
     serve_set_idle_timeout(x->ctx);
 }
@@ -231,7 +234,10 @@ static void serve_invite_body(exchange *x) {
 
 static void serve_advance(exchange *x) {
     const route *guard = router_next_guard(&x->head, x->called);
-    if (UNLIKELY(x->passed)) writer_free(&x->reply);
+    if (UNLIKELY(x->passed)) {
+        x->guards += x->called->digest;
+        writer_free(&x->reply);
+    }
     x->guarding = guard;
     x->passed = false;
     if (guard)

@@ -154,6 +154,9 @@ def test_a_full_backlog_drops_the_newest_and_says_so(site):
     a.wait(connected=False).publish(range(120))  # 13 bytes each
     a.wait(backlog=100, dropped=21)
     a.server.wait_log(r"\d+ messages were past max_backlog")
+    a.server.reload()
+    wanted = {"redis_bridge_dropped": 21, "redis_bridge_backlog": 100}
+    a.server.wait_status(lambda status: wanted.items() <= status["metrics"].items(), wanted)
     a.wire.up = True
     b.hear(range(100))
     a.hear(["x" * 100, *range(120)])

@@ -11,23 +11,39 @@
 enum { REPORT_MS = 1000, STOP_POLL_MS = 50 };
 
 static const struct {
-    const char *name, *warning;
+    const char *name, *help, *warning;
 } tallies[TALLIES] = {
-    [SENT] = {"sent", NULL},
-    [RECEIVED] = {"received", NULL},
-    [DROPPED] = {"dropped", "were past max_backlog or max_message, and reached this server alone"},
-    [MISSED] = {"missed", "were gone from the stream before this server read them"},
-    [MALFORMED] = {"malformed", "in the stream were malformed or too large, and were skipped"},
-    [DISCONNECTS] = {"disconnects", NULL},
+    [SENT] = {"sent", "Messages that Redis has taken", NULL},
+    [RECEIVED] = {"received", "Messages from other servers", NULL},
+    [DROPPED] = {"dropped", "Messages past max_backlog or max_message",
+                 "were past max_backlog or max_message, and reached this server alone"},
+    [MISSED] = {"missed", "Messages trimmed from the stream before they were read",
+                "were gone from the stream before this server read them"},
+    [MALFORMED] = {"malformed", "Entries that were malformed or too large",
+                   "in the stream were malformed or too large, and were skipped"},
+    [DISCONNECTS] = {"disconnects", "Connections to Redis that broke", NULL},
 };
+
+static ferry_metric *counters[TALLIES], *backlog_gauge;
 
 static void bridge_report(bridge *b) {
     for (tally t = 0; t < TALLIES; t++) {
-        if (tallies[t].warning && b->tallies[t] != b->logged[t])
-            ferry_log(FERRY_WARN, ACTOR ": %" PRIu64 " messages %s", b->tallies[t] - b->logged[t],
-                      tallies[t].warning);
-        b->logged[t] = b->tallies[t];
+        uint64_t more = b->tallies[t] - b->reported[t];
+        b->reported[t] = b->tallies[t];
+        ferry_metric_add(counters[t], (int64_t)more);
+        if (more && tallies[t].warning)
+            ferry_log(FERRY_WARN, ACTOR ": %" PRIu64 " messages %s", more, tallies[t].warning);
     }
+    ferry_metric_set(backlog_gauge, (int64_t)b->backlog.count);
+}
+
+static void metrics_register(ferry_module *m) {
+    for (tally t = 0; t < TALLIES; t++) {
+        char name[64];
+        snprintf(name, sizeof name, "redis_bridge_%s", tallies[t].name);
+        counters[t] = ferry_counter(m, name, tallies[t].help);
+    }
+    backlog_gauge = ferry_gauge(m, "redis_bridge_backlog", "Messages that Redis has not confirmed");
 }
 
 /* Also after a move, when the settings may be others. */
@@ -102,7 +118,7 @@ static int bridge_save(const void *state, ferry_out *out, uint32_t version) {
     ferry_put_uint(out, b->entry_number);
     for (tally t = 0; t < TALLIES; t++) {
         ferry_put_uint(out, b->tallies[t]);
-        ferry_put_uint(out, b->logged[t]);
+        ferry_put_uint(out, b->reported[t]);
     }
     return backlog_save(&b->backlog, out);
 }
@@ -120,7 +136,7 @@ static int bridge_restore(void *state, ferry_in *in, uint32_t version) {
     b->entry_number = ferry_get_u64(in);
     for (tally t = 0; t < TALLIES; t++) {
         b->tallies[t] = ferry_get_u64(in);
-        b->logged[t] = ferry_get_u64(in);
+        b->reported[t] = ferry_get_u64(in);
     }
     int failed = backlog_restore(&b->backlog, in);
     return failed ? failed : ferry_end(in);
@@ -128,6 +144,7 @@ static int bridge_restore(void *state, ferry_in *in, uint32_t version) {
 
 static void bridge_release(void *state) {
     backlog_free(&((bridge *)state)->backlog);
+    ferry_metric_set(backlog_gauge, 0);
 }
 
 static int status_tell(ferry_call *call) {
@@ -154,6 +171,7 @@ static int status_ask(ferry_call *call) {
 
 FERRY_MODULE(m) {
     if (settings_read(m)) return FERRY_EFAILED;
+    metrics_register(m);
     link_register(m);
     FERRY_ACTOR(m, ACTOR, 0, .open = bridge_open, .moved = bridge_start, .message = bridge_message,
                 .timer = bridge_timer, .stop = bridge_stop, .close = bridge_close,

@@ -33,7 +33,7 @@ typedef struct bridge {
     char stream[LONGEST_STREAM_NAME + 1];
     char position[POSITION_BYTES]; /* the last entry read there; empty until its end is known */
     uint64_t entry_number;         /* that entry's, so that trimmed ones can be counted */
-    uint64_t tallies[TALLIES], logged[TALLIES];
+    uint64_t tallies[TALLIES], reported[TALLIES];
 
     /* These do not move. */
     uint32_t retry_delay;

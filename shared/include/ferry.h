@@ -534,7 +534,8 @@ void *ferry_call_state(ferry_call *call, const char *handler);
  * the future's outcome is the reply. */
 int ferry_await(ferry_call *call, ferry_future future, ferry_fn *next, void *arg);
 
-/* Suspends the call, and returns a promise whose outcome is the reply. Then return 0. */
+/* Suspends the call, and returns a promise whose outcome is the reply. Then return 0; a failure
+ * that is returned instead rejects the promise. */
 ferry_future ferry_defer(ferry_call *call);
 
 /* In a task: whether it has been cancelled or is past its deadline, so that it may as well stop. */

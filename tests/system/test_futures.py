@@ -92,3 +92,8 @@ def test_misuse_is_an_error_not_a_crash(client):
     assert client.call("use_connection") == "closed"
     client.call("listener_order")
     assert client.call("use_stale") == ["stale"] * 3
+
+
+@pytest.mark.parametrize("method", ["defer_and_fail", "defer_and_fail_in_task"])
+def test_a_failure_after_deferring_is_the_reply(client, method):
+    assert "io: no thread to hand it to" in str(client.error(method))

@@ -97,6 +97,7 @@ int ferry_await(ferry_call *call, ferry_future id, ferry_fn *next, void *arg) {
     s->call.reply = NULL;
     s->call.explained = false;
     call->suspended = true;
+    call->deferred = 0;
     future_listen(awaited, call_resume, s);
 
     conn *c = call->ctx ? call->ctx->conn : NULL;
@@ -108,5 +109,12 @@ ferry_future ferry_defer(ferry_call *call) {
     if (call->suspended) return 0;
     ferry_future promise = ferry_promise();
     ferry_await(call, promise, NULL, NULL);
-    return promise;
+    return call->deferred = promise;
+}
+
+int call_failed(const ferry_call *call, int code) {
+    if (code > 0) code = FERRY_EFAILED;
+    future *promise = call->suspended ? future_find(call->deferred) : NULL;
+    if (promise) future_complete(promise, code, call_cause(call, code));
+    return code;
 }

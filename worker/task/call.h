@@ -25,15 +25,20 @@ struct ferry_call {
     const call_protocol *protocol;
     uint64_t token; /* these two are the protocol's own, and last as long as the call */
     void *detail;
-    uint64_t stopwatch; /* 0 unless it is being timed */
+    uint64_t stopwatch;    /* 0 unless it is being timed */
+    ferry_future deferred; /* while it is suspended: the promise from ferry_defer, or 0 */
     uint32_t activity;
     bool suspended; /* a copy carries on, so this one must not be answered */
     bool explained; /* by ferry_fail */
 };
 
+/* Returns the failure's code. It rejects the promise of a deferred call, which nobody would keep.
+ */
+int call_failed(const ferry_call *call, int code);
+
 /* The code that the call's function returned, or else the reply's own fault. */
 static inline int call_verdict(const ferry_call *call, int code) {
-    if (UNLIKELY(code)) return code > 0 ? FERRY_EFAILED : code;
+    if (UNLIKELY(code)) return call_failed(call, code);
     return call->protocol->plain_replies ? call->reply->error : writer_check(call->reply, 1);
 }
 

@@ -161,6 +161,11 @@ static int method_post(ferry_call *call) {
     return ferry_post(task, values_read(ferry_args(call), UINT32_MAX));
 }
 
+static int method_defer_and_fail(ferry_call *call) {
+    ferry_defer(call);
+    return ferry_fail(call, FERRY_EIO, "no thread to hand it to");
+}
+
 static int method_cancel_saved(ferry_call *call) {
     return ferry_put_bool(ferry_reply(call), ferry_cancel(saved));
 }
@@ -177,6 +182,8 @@ FERRY_MODULE(m) {
     ferry_blocking_method(m, "wait", method_wait, NULL);
     ferry_method(m, "wait_on_loop", method_wait, NULL);
     ferry_method(m, "continue", method_continue, NULL);
+    ferry_method(m, "defer_and_fail", method_defer_and_fail, NULL);
+    ferry_blocking_method(m, "defer_and_fail_in_task", method_defer_and_fail, NULL);
     ferry_method(m, "post", method_post, NULL);
     return ferry_method(m, "cancel_saved", method_cancel_saved, NULL);
 }

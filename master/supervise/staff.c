@@ -10,11 +10,15 @@
 #include "shared/log/log.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 static uint64_t stop_deadline; /* 0 unless the server is stopping */
 
+/* While the server goes on, a task that has been accepted gets all of its time. */
 uint64_t staff_finish_deadline(const generation *g) {
-    return stop_deadline ? stop_deadline : clock_ms() + g->config->stop_timeout;
+    if (stop_deadline) return stop_deadline;
+    const config *c = g->config;
+    return clock_ms() + MAX(c->stop_timeout, c->task_timeout + c->task_grace);
 }
 
 /* Whether it counts towards the configured number. */
@@ -124,7 +128,7 @@ void staff_renew(child *c, uint64_t memory) {
              memory);
     master_count(worker_renewals, 1);
     c->renewed = true;
-    if (c->role == LAUNCH_TASK) child_finish(c, clock_ms() + g->config->drain_timeout);
+    if (c->role == LAUNCH_TASK) child_finish(c, staff_finish_deadline(g));
 }
 
 void staff_stop_all(void) {

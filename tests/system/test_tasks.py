@@ -3,6 +3,7 @@ import collections
 import contextlib
 import random
 import signal
+import time
 
 import pytest
 
@@ -242,3 +243,14 @@ def test_random_kills_tear_no_task_and_leave_no_slot_claimed(start, gate):
         client.result(ids.pop())
     gate.open()
     assert [codes(client, ids) for client, ids in zip(clients, batches)] == [[None] * 64] * 2
+
+
+def test_a_reload_gives_a_task_that_nobody_waits_for_all_of_its_time(start, gate):
+    server = start(modules=MODULES, task_timeout="10m", stop_timeout="1ms")
+    old, client = server.pids() + server.pids("task"), server.rpc()
+    client.call("post", "raise", gate.name)
+    server.reload(stop_timeout=None)
+    time.sleep(1.5)  # past stop_timeout, and the second after which a worker is killed
+    assert all(map(process.alive, old))
+    gate.open()
+    process.wait_gone(*old)

@@ -193,7 +193,13 @@ def test_a_failure_that_nobody_hears_is_logged_and_counted(start):
 def test_tasks_that_wait_for_tasks_never_deadlock_unnoticed(start):
     client = start(modules=MODULES, task_workers=2, task_timeout="10m").rpc()
     ids = client.begin_all(("wait", ["task", "same", n]) for n in range(20))
-    assert all(outcome in (n, "deadlock") for n, outcome in enumerate(codes(client, ids)))
+    assert codes(client, ids) == list(range(20))
+    assert client.call("fan_out", 500, ["task", "same", 7]) == [7] * 500
+
+
+def test_tasks_that_nest_without_end_fail_and_leave_the_stack_whole(start):
+    client = start(modules=MODULES, task_queue=65536, task_timeout="10m").rpc()
+    assert client.error(*task("bottomless")).code == "deadlock"
     assert client.call("wait", ["task", "same", "alone"]) == "alone"
 
 

@@ -8,9 +8,10 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { DEEPEST_NESTING = 32, HELP_AFTER_MS = 2, ROOM_RETRY_US = 500 };
+enum { MOST_STACK_BYTES = 8 << 20, HELP_AFTER_MS = 2, ROOM_RETRY_US = 500 };
 
 typedef struct running {
     task_cell *cell;
@@ -22,7 +23,7 @@ typedef struct running {
     ferry_future awaited; /* what it is suspended on */
     ferry_future waited;  /* readable until its next wait */
     uint64_t submitted_before;
-    unsigned depth;
+    uintptr_t stack_base;  /* of the outermost task */
     struct running *outer; /* the task that is waiting beneath it */
 } running;
 
@@ -132,15 +133,24 @@ static bool runner_run_one(uint32_t producer);
 static void wait_tick(timer *t) {
 }
 
+/* Half of the stack is left to the innermost task. */
+static bool stack_has_room(void) {
+    struct rlimit stack;
+    getrlimit(RLIMIT_STACK, &stack);
+    uintptr_t used = current->stack_base - (uintptr_t)__builtin_frame_address(0);
+    return used < MIN(stack.rlim_cur, MOST_STACK_BYTES) / 2;
+}
+
 /* One step of a wait. A task runs the tasks that it has submitted itself if nobody else takes them,
- * so a pool in which every worker waits cannot deadlock. One that has submitted none runs none. */
+ * so a pool in which every worker waits cannot deadlock. One that has submitted none runs none.
+ * Claims are in order, so siblings that each wait nest one in another. */
 static int wait_step(uint64_t began) {
     static timer tick = {.fire = wait_tick};
     if (turn_now() >= current->deadline) return FERRY_ETIMEOUT;
     bool unclaimed = submit_total() != current->submitted_before &&
                      task_ring_has_work(segment_ring(&self.segment, self.index));
-    if (unclaimed && turn_time >= began + HELP_AFTER_MS) {
-        if (current->depth == DEEPEST_NESTING) return FERRY_EDEADLOCK;
+    if (unclaimed && (current->outer || turn_time >= began + HELP_AFTER_MS)) {
+        if (!stack_has_room()) return FERRY_EDEADLOCK;
         runner_run_one(self.index);
         timer_start(&tick, 0);
     } else {
@@ -216,7 +226,7 @@ static bool runner_run_one(uint32_t producer) {
 
     running r = {.cell = cell, .producer = producer, .deadline = cell->deadline, .outer = current};
     r.submitted_before = submit_total();
-    if (current) r.depth = current->depth + 1;
+    r.stack_base = current ? current->stack_base : (uintptr_t)__builtin_frame_address(0);
     r.sent_before = outbox_sent();
     list_init(&r.held);
     ferry_role role = self.role; /* in the harness, one process plays both parts */

@@ -9,7 +9,7 @@
 
 #include <pthread.h>
 
-enum { NAME_BYTES = 32, MOST_FUTURES = 8 };
+enum { NAME_BYTES = 32, MOST_FUTURES = 8, MOST_SIBLINGS = 500 };
 
 static ferry_future saved; /* for cancel_saved() */
 
@@ -142,6 +142,23 @@ static int method_wait(ferry_call *call) {
     return ferry_peek(value) == FERRY_END ? 0 : ferry_copy(ferry_reply(call), value);
 }
 
+/* fan_out(count, e) waits for that many tasks, each of which waits for e. */
+static int method_fan_out(ferry_call *call) {
+    ferry_future siblings[MOST_SIBLINGS];
+    uint32_t count = ferry_get_u32(ferry_args(call));
+    const ferry_out *expression = values_read(ferry_args(call), 1);
+    if (count > MOST_SIBLINGS) return FERRY_EARGS;
+    for (uint32_t i = 0; i < count; i++) siblings[i] = ferry_submit("wait", expression);
+    return ferry_await(call, ferry_all(siblings, count), NULL, NULL);
+}
+
+static int task_bottomless(ferry_call *call) {
+    ferry_future next = ferry_submit("bottomless", NULL);
+    int code = ferry_wait(next);
+    ferry_cancel(next);
+    return code;
+}
+
 /* Replies with one more than the value, or with the name of the failure. */
 static int method_continued(ferry_call *call) {
     int64_t value = ferry_get_i64(ferry_args(call));
@@ -180,6 +197,9 @@ FERRY_MODULE(m) {
     ferry_blocking_method(m, "task_echo", task_same, NULL);
     ferry_method(m, "await", method_await, NULL);
     ferry_blocking_method(m, "wait", method_wait, NULL);
+    ferry_task(m, "wait", method_wait, NULL);
+    ferry_task(m, "bottomless", task_bottomless, NULL);
+    ferry_blocking_method(m, "fan_out", method_fan_out, NULL);
     ferry_method(m, "wait_on_loop", method_wait, NULL);
     ferry_method(m, "continue", method_continue, NULL);
     ferry_method(m, "defer_and_fail", method_defer_and_fail, NULL);

@@ -238,3 +238,11 @@ def test_thousands_of_connections_move(start):
         ids = [client.begin("count") for client in clients]
         assert {client.result(each) for client, each in zip(clients, ids)} == {count}
         assert re.search(rf"\b{len(clients)}\b", server.reload())
+
+
+def test_a_connection_that_waits_for_its_own_close_is_reported_as_staying(start):
+    server = start(**release(), drain_timeout="10m", task_timeout="10m")
+    [client] = counters(server, 1)
+    client.ask("await close")
+    assert "1 stayed (pinned by a future from ferry_closed)" in server.reload()
+    assert generations([client]) == [1]

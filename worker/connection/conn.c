@@ -249,7 +249,7 @@ static void conn_settle(conn *c) {
     if (UNLIKELY(c->phase == CONN_FLUSHING || c->phase == CONN_LINGERING)) conn_settle_ending(c);
     if (c->phase < CONN_CLOSED) conn_watch(c);
 
-    if (UNLIKELY(conn_on_quiet) && !c->pins && c->phase != CONN_FROZEN &&
+    if (UNLIKELY(conn_on_quiet) && c->pins <= waiter_close_pins(c) && c->phase != CONN_FROZEN &&
         (link_root(c)->pauses & PAUSE_MOVE))
         conn_on_quiet();
     if (c->pins || c->touched) return;

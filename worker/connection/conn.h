@@ -119,7 +119,8 @@ static inline bool conn_is_outbound(const conn *c) {
 /* For the log: "from ADDRESS", "to ADDRESS" or "of an actor". Valid until the next call. */
 const char *conn_describe(const conn *c);
 
-/* Called when a connection has nothing pinning it, and it or its owner is paused for a move. */
+/* Called when a connection has no pin that could end before its close, and it or its owner is
+ * paused for a move. */
 extern void (*conn_on_quiet)(void);
 
 /* All connections that are not closed. */

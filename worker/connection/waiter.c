@@ -75,3 +75,7 @@ uint32_t waiter_close_pins(const conn *c) {
     }
     return pins;
 }
+
+bool waiter_alone_pins(const conn *c) {
+    return c->pins && c->pins == waiter_close_pins(c);
+}

@@ -9,6 +9,7 @@
 #include "worker/bus/bus.h"
 #include "worker/bus/outbox.h"
 #include "worker/connection/socket.h"
+#include "worker/connection/waiter.h"
 #include "worker/loop/turn.h"
 #include "worker/move/saved.h"
 #include "worker/outbound/link.h"
@@ -68,6 +69,10 @@ static void conn_unhold(conn *c) {
 /* What pins the owner may be waiting for a reply on one of its outbound connections, or may have
  * been started by their input. Only trying both ways can tell. */
 static void group_hold(const link_group *g) {
+    if (waiter_alone_pins(g->members[0])) { /* no quiet moment would free it */
+        for (uint32_t i = 0; i < g->count; i++) conn_unhold(g->members[i]);
+        return;
+    }
     conn_hold(g->members[0]);
     for (uint32_t i = 1; i < g->count; i++) {
         conn *c = g->members[i];
@@ -177,11 +182,13 @@ static void report_once(bool even_if_deferred) {
     uint32_t deferred = 0, staying = 0;
     if (order.reported) return;
     LIST_EACH(conn, c, &conn_all, link) {
-        staying += c->stays && conn_is_live(c) && link_root(c) == c;
-        deferred += is_candidate(c);
+        bool awaits_close = is_candidate(c) && waiter_alone_pins(c);
+        staying += (c->stays || awaits_close) && conn_is_live(c) && link_root(c) == c;
+        deferred += is_candidate(c) && !awaits_close;
     }
     if (deferred && !even_if_deferred) return;
     order.reported = true;
+    if (staying) problem_set(&order.why, "pinned by a future from ferry_closed");
     ferry_out report = {0};
     ferry_put_uint(&report, order.round);
     ferry_put_uint(&report, deferred);

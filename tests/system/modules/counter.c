@@ -101,6 +101,8 @@ static int counter_read(ferry_ctx *ctx, ferry_msg *line) {
         c->marked = true;
     else if (line_is(line, "pin", &n))
         c->pin = ferry_promise();
+    else if (line_is(line, "await close", &n))
+        ferry_closed(ctx);
     else if (line_is(line, "unpin", &n))
         ferry_succeed(c->pin, NULL);
     else if (line_is(line, "stars", &n))

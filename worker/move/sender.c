@@ -33,7 +33,7 @@ static struct {
 static struct {
     timer timer;
     uint32_t left; /* connections to look at; each goes to the back of the list */
-    uint32_t batch_limit, retry_ms;
+    uint32_t batch_limit, largest_batch, retry_ms;
     bool awaits_master; /* a connection's messages were not on the bus yet */
 } sweep;
 
@@ -155,7 +155,9 @@ static void batch_settle(verdict result, const char *why) {
     out.count = out.groups = 0;
     if (result != VERDICT_TAKEN) sweep.left = conn_count();
 
-    /* Smaller batches get past a shortage of descriptors. */
+    /* Smaller batches get past a shortage of descriptors. They grow again, because the cause may
+     * only have been a trial worker that was still starting. */
+    if (result == VERDICT_TAKEN && sweep.batch_limit < sweep.largest_batch) sweep.batch_limit++;
     if (result == VERDICT_RETRY && sweep.retry_ms > 8) sweep.batch_limit -= sweep.batch_limit / 2;
     sweep.retry_ms = result == VERDICT_RETRY ? MIN(sweep.retry_ms * 2 + 2, LONGEST_RETRY_MS) : 0;
     if (order.master) timer_start(&sweep.timer, turn_time + sweep.retry_ms);
@@ -300,7 +302,7 @@ void sender_retire(channel *master, ferry_in *in) {
 
     /* Several batches for each receiver let the master spread them evenly. */
     uint32_t most = (uint32_t)MIN(CHANNEL_FDS, getdtablesize() / 16);
-    sweep.batch_limit = MAX(MIN(conn_count() / receivers / 16, most), 1);
+    sweep.batch_limit = sweep.largest_batch = MAX(MIN(conn_count() / receivers / 16, most), 1);
     sweep.retry_ms = 0;
     sweep.timer.fire = sweep_step;
     hold.timer.fire = hold_turn;

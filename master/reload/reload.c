@@ -40,6 +40,7 @@ static struct {
     generation *old, *fresh;
     uint64_t began, moved_before, moved_seen, waited;
     uint64_t deferred, staying;
+    uint64_t unreported; /* on old workers that have not got through their offers */
     problem failure, staying_reason;
 } now;
 
@@ -122,12 +123,17 @@ static char *success_text(const request *r) {
     char *later = now.deferred
                       ? must_format(", %" PRIu64 " will move when their calls end", now.deferred)
                       : NULL;
+    char *waiting =
+        now.unreported
+            ? must_format(", %" PRIu64 " wait for room or for a stalled worker", now.unreported)
+            : NULL;
     char *text =
         must_format("%s: generation %u in %" PRIu64 " ms; %" PRIu64 " connections moved, %" PRIu64
-                    " stayed%s%s%s%s",
+                    " stayed%s%s%s%s%s",
                     request_name(r), now.fresh->number, clock_ms() - now.began, moved, now.staying,
                     now.staying ? " (" : "", now.staying ? now.staying_reason.text : "",
-                    now.staying ? ")" : "", later ? later : "");
+                    now.staying ? ")" : "", later ? later : "", waiting ? waiting : "");
+    free(waiting);
     free(later);
     return text;
 }
@@ -233,7 +239,7 @@ static bool workers_have_reported(void) {
         CHILD_EACH(c, g) {
             bool hopeless = now.waited >= PATIENCE_MS || c->watch.reported;
             if (c->awaited && !hopeless) return false;
-            if (c->awaited && now.phase == MOVING) now.deferred += child_burden(c);
+            if (c->awaited && now.phase == MOVING) now.unreported += child_burden(c);
             c->awaited = false;
         }
     }

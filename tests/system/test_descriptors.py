@@ -103,7 +103,7 @@ def test_live_connections_get_the_new_workers_room_before_those_that_wait(start)
 def test_with_force_what_finds_no_room_is_served_until_there_is_some(start):
     server = start(**release())
     clients = counters(server, 8)
-    server.reload("--force", max_connections=4)
+    assert "4 wait for room" in server.reload("--force", max_connections=4)
     assert sorted(generations(clients)) == [1] * 4 + [2] * 4
     waiting = [client for client in clients if client.generation == 1]
     for client in set(clients) - set(waiting):

@@ -175,9 +175,7 @@ static snapshot *snapshot_for(const request *r) {
 }
 
 static int snapshot_admit(const snapshot *s) {
-    if (!s->config->listener_count)
-        return problem_set(&now.failure,
-                           "there is no listener; give --listen, or `listen` in the file");
+    if (snapshot_require_listener(s, &now.failure)) return FERRY_EFAILED;
     if (now.old) return config_check_reload(now.old->config, s->config, &now.failure);
     return relay_start(s->config, &now.failure) ||
            identity_check_rights(s->config->user, &now.failure) ||

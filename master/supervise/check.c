@@ -46,7 +46,8 @@ static void check_modules(const snapshot *s) {
 int server_check(char *const *flags) {
     if (master_init(NULL, flags)) return EXIT_FAILURE;
     snapshot *s = snapshot_take(flags, &trouble);
-    if (s) check_modules(s);
+    /* Modules may be checked by themselves, but a file has to be one that `run` would take. */
+    if (s && !(s->config->file && snapshot_require_listener(s, &trouble))) check_modules(s);
     if (s && passed)
         printf("ok: %zu modules, %zu listeners\n", s->config->module_count,
                s->config->listener_count);

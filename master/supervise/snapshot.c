@@ -69,6 +69,11 @@ snapshot *snapshot_take(char *const *flags, problem *p) {
     return NULL;
 }
 
+int snapshot_require_listener(const snapshot *s, problem *p) {
+    if (s->config->listener_count) return 0;
+    return problem_set(p, "there is no listener; give --listen, or `listen` in the file");
+}
+
 snapshot *snapshot_hold(snapshot *s) {
     s->references++;
     return s;

@@ -169,3 +169,8 @@ def test_worker_counts_follow_the_affinity_mask(start):
     server = start(prefix=one_cpu, workers=None, task_workers="auto")
     assert (len(server.pids("io")), len(server.pids("task"))) == (1, 2)
     assert server.log.count("workers: 1, task_workers: 2, since the affinity mask has 1 CPU") == 1
+
+
+def test_check_refuses_a_file_with_no_listener(folder):
+    assert "there is no listener" in refusal(folder, "workers: 1")
+    assert check(folder, None, "--listen", "rpc://127.0.0.1:0").returncode == 0

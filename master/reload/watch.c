@@ -1,5 +1,6 @@
 /* Watches folders and not files, because linkers and editors replace files. It uses inotify itself,
- * because libuv does not tell when a writer has closed a file. */
+ * because libuv does not tell when a writer has closed a file. Each folder on the way to a file is
+ * watched in its own parent, because a clean build or a switched link replaces it. */
 #include "master/reload/watch.h"
 
 #include "master/master.h"
@@ -13,12 +14,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SETTLE_MS = 100, EVENTS = IN_CREATE | IN_MODIFY | IN_CLOSE_WRITE | IN_MOVED_TO };
+enum { SETTLE_MS = 100 };
+enum {
+    FOLDER_EVENTS = IN_CREATE | IN_MOVED_TO,
+    FILE_EVENTS = FOLDER_EVENTS | IN_MODIFY | IN_CLOSE_WRITE
+};
 
 typedef struct watched {
     char *path;
-    int folder;
-    bool being_written;
+    int parent; /* its watch descriptor, or -1 while it is missing */
+    bool is_folder, being_written;
 } watched;
 
 static int inotify = -1;
@@ -42,11 +47,34 @@ static bool event_begins_writing(uint32_t mask, const char *path) {
     return lstat(path, &status) || (S_ISREG(status.st_mode) && status.st_nlink == 1);
 }
 
+static void watch_arm(watched *w) {
+    char *parent = must_copy(w->path, (size_t)(basename(w->path) - w->path));
+    w->parent = inotify_add_watch(inotify, parent,
+                                  (w->is_folder ? FOLDER_EVENTS : FILE_EVENTS) | IN_MASK_ADD);
+    if (w->parent < 0 && !w->is_folder && errno != ENOENT)
+        log_warn("cannot watch %s: %s", parent, strerror(errno));
+    free(parent);
+}
+
+/* Returns whether a watched file is in the new folder already. */
+static bool watch_enter(const char *folder) {
+    size_t length = strlen(folder);
+    bool found = false;
+    for (watched *w = files; w != files + file_count; w++) {
+        if (strncmp(w->path, folder, length) != 0 || w->path[length] != '/') continue;
+        watch_arm(w);
+        w->being_written = false;
+        found |= !w->is_folder && access(w->path, F_OK) == 0;
+    }
+    return found;
+}
+
 static void watch_note(const struct inotify_event *event) {
     for (watched *w = files; w != files + file_count; w++) {
-        if (w->folder != event->wd || !event->len || strcmp(basename(w->path), event->name) != 0)
+        if (w->parent != event->wd || !event->len || strcmp(basename(w->path), event->name) != 0)
             continue;
-        w->being_written = event_begins_writing(event->mask, w->path);
+        if (w->is_folder && !watch_enter(w->path)) continue;
+        w->being_written = !w->is_folder && event_begins_writing(event->mask, w->path);
         master_timer_start(&settle_timer, watch_settled, SETTLE_MS);
     }
 }
@@ -61,15 +89,20 @@ static void watch_read(uv_poll_t *poll, int status, int events) {
     }
 }
 
-static void watch_add(const char *path) {
+static void watch_add_one(const char *path, size_t length) {
     for (size_t i = 0; i < file_count; i++)
-        if (strcmp(files[i].path, path) == 0) return;
-    char *folder = must_copy(path, (size_t)(basename(path) - path));
-    int descriptor = inotify_add_watch(inotify, folder, EVENTS);
-    if (descriptor < 0) log_warn("cannot watch %s: %s", folder, strerror(errno));
-    free(folder);
+        if (strncmp(files[i].path, path, length) == 0 && !files[i].path[length]) return;
     files = must_resize(files, (file_count + 1) * sizeof *files);
-    files[file_count++] = (watched){must_copy(path, strlen(path)), descriptor, false};
+    files[file_count] = (watched){.path = must_copy(path, length), .is_folder = path[length] != 0};
+    watch_arm(&files[file_count++]);
+}
+
+/* Outermost first, so that nothing is made unseen between two of the watches. */
+static void watch_add(const char *path) {
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        watch_add_one(path, (size_t)(end - path));
+    }
 }
 
 /* A link's target is watched too. */

@@ -69,3 +69,22 @@ def test_other_files_in_the_same_folders_are_ignored(server, path):
     server.config_path.with_name("notes.txt").write_text("text")
     time.sleep(0.4)
     assert server.generation() == 1
+
+
+def test_watching_survives_a_clean_build_and_a_switched_folder(start, compiled, folder):
+    def build(release, tag):
+        path = folder / release / "modules/probe.so"
+        path.parent.mkdir(parents=True)
+        shutil.copy(compiled("probe", f'-DBUILD_TAG="{tag}"'), folder / "draft")
+        (folder / "draft").replace(path)
+
+    build("one", "first")
+    (folder / "current").symlink_to("one")
+    client = start(modules=[folder / "current/modules/probe.so"], flags=["--watch"]).rpc()
+    shutil.rmtree(folder / "one")
+    build("one", "rebuilt")
+    wait_tag(client, "rebuilt")
+    build("two", "first")
+    (folder / "next").symlink_to("two")
+    (folder / "next").replace(folder / "current")
+    wait_tag(client, "first")

@@ -220,15 +220,22 @@ static int compare_room(void) {
                        room, live);
 }
 
+static void compare_ask(child *c) {
+    ferry_out body = {0};
+    ferry_put_uint(&body, ++c->questions);
+    ferry_append(&body, generation_catalog(now.fresh));
+    c->awaited = !child_send(c, MESSAGE_COMPARE, &body, NULL, 0);
+}
+
+/* What an earlier reload has deferred will go to the new generation too. */
 static void compare_begin(void) {
     phase_enter(COMPARING);
     if (!now.old || now.fresh->force || compare_room()) return;
-    CHILD_EACH(c, now.old) {
-        if (c->role != LAUNCH_IO || c->state != CHILD_READY) continue;
-        ferry_out body = {0};
-        ferry_put_uint(&body, ++c->questions);
-        ferry_append(&body, generation_catalog(now.fresh));
-        c->awaited = !child_send(c, MESSAGE_COMPARE, &body, NULL, 0);
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            bool serving = c->state == CHILD_RETIRING || (g == now.old && c->state == CHILD_READY);
+            if (c->role == LAUNCH_IO && serving) compare_ask(c);
+        }
     }
 }
 

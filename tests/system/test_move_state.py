@@ -128,3 +128,15 @@ def test_scratch_state_is_zero_again(start):
     server.reload()
     client.counted = 0
     assert generations([client]) == [2]
+
+
+def test_connections_that_an_earlier_reload_deferred_are_compared_too(start):
+    server = start(**release())
+    [pinned] = counters(server, 1)
+    pinned.ask("pin")
+    server.reload()
+    assert "versions" in server.reload_fails(**release(version=2))
+    server.reload("--force")
+    server.reload()
+    assert generations([pinned]) == [1]
+    pinned.ask("unpin")

@@ -320,7 +320,8 @@ void sender_compare(channel *master, ferry_in *in) {
     catalog_unpack(&target, in);
     LIST_EACH(conn, c, &conn_all, link) {
         plan p;
-        if (c->kind == CONN_RESIDENT) continue;
+        bool given_up = order.master && link_root(c)->stays; /* by an earlier reload */
+        if (c->kind == CONN_RESIDENT || given_up) continue;
         if (plan_make(&p, c, &target, &why) > PLAN_STAYS && !conflicts++) first = why;
     }
     catalog_fini(&target);

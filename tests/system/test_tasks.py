@@ -186,7 +186,7 @@ def test_a_worker_that_overruns_the_deadline_is_replaced(start, gate):
 def test_a_failure_that_nobody_hears_is_logged_and_counted(start):
     server = start(modules=MODULES)
     server.rpc().call("post", "raise", "fail")
-    server.wait_log("post.*as asked")
+    server.wait_log('task "raise".*as asked')
     server.wait_counter("failures_unheard")
 
 

@@ -13,8 +13,9 @@ enum { METERS_PER_SEAT = 1 << 16, METER_BUCKETS = 23 };
  * one whole word at a time. After waitpid the master adds the meters to its totals, and the next
  * worker starts with none. The master checks `meters`, `id` and `seconds` before it uses them. */
 typedef struct meter {
-    alignas(64) _Atomic uint64_t count; /* of calls, or a metric's value */
-    uint64_t due;                       /* the count of the next call to be timed */
+    alignas(
+        64) uint64_t count; /* of calls, or a metric's value; plain, to add in one instruction */
+    int64_t untimed;        /* calls that are to pass before one is timed */
     _Atomic uint64_t failures;
     _Atomic double seconds;
     _Atomic uint32_t id;

@@ -18,7 +18,7 @@ enum { PERIOD_MS = 1000, WORKER_QUOTA = 4096, LEAST_QUOTA = 16, MOST_QUOTA = 256
 
 meter meter_unclaimed;
 
-static meter unpublished = {.due = UINT64_MAX};
+static meter unpublished = {.untimed = INT64_MAX};
 static meter *meters;
 static uint32_t claimed;
 static uint64_t dice;
@@ -60,7 +60,7 @@ static void block_start(meter *m, uint64_t after) {
     dice ^= dice >> 7;
     dice ^= dice << 17;
     m->block_end = after + (UINT64_C(1) << m->shift);
-    m->due = m->block_end - (dice >> 32 & ((1U << m->shift) - 1));
+    m->untimed = (int64_t)(after - m->count + (dice >> 32 & ((1U << m->shift) - 1)));
 }
 
 static void period_start(meter *m, uint64_t now_ms) {

@@ -14,15 +14,15 @@ void meter_start(void);
 /* The entry's own meter, which this claims if need be. */
 meter *meter_of(const entry *e);
 
-static inline uint64_t meter_add(_Atomic uint64_t *word, uint64_t amount) {
+static inline void meter_add(_Atomic uint64_t *word, uint64_t amount) {
     uint64_t value = atomic_load_explicit(word, memory_order_relaxed) + amount;
     atomic_store_explicit(word, value, memory_order_relaxed);
-    return value;
 }
 
 /* Counts a call. If it returns true, meter_begin must follow. */
 static inline bool meter_count(meter *m) {
-    return meter_add(&m->count, 1) >= m->due;
+    m->count++;
+    return --m->untimed < 0;
 }
 
 /* Returns a stopwatch for meter_end, or 0 if the call is not to be timed after all. */

@@ -36,13 +36,13 @@ ferry_metric *ferry_gauge(ferry_module *m, const char *name, const char *help) {
 int ferry_metric_add(ferry_metric *metric, int64_t amount) {
     if (UNLIKELY(!metric || (amount < 0 && !metric->gauge))) return FERRY_EINVAL;
     if (UNLIKELY(!self_on_loop)) return FERRY_EROLE;
-    meter_add(&meter_of(&metric->entry)->count, (uint64_t)amount);
+    meter_of(&metric->entry)->count += (uint64_t)amount;
     return 0;
 }
 
 int ferry_metric_set(ferry_metric *gauge, int64_t value) {
     if (UNLIKELY(!gauge || !gauge->gauge)) return FERRY_EINVAL;
     if (UNLIKELY(!self_on_loop)) return FERRY_EROLE;
-    atomic_store_explicit(&meter_of(&gauge->entry)->count, (uint64_t)value, memory_order_relaxed);
+    meter_of(&gauge->entry)->count = (uint64_t)value;
     return 0;
 }

@@ -115,6 +115,13 @@ def test_a_busy_method_is_counted_exactly_and_sampled_without_bias(watched):
     assert timed == pytest.approx(20000, rel=0.05)
     assert quick / timed == pytest.approx(0.75, abs=0.12)
 
+    def times_every_call():
+        before = sum(handler(server, "spin")["buckets"])
+        call_many(client, [("spin", 0)] * 3)
+        return sum(handler(server, "spin")["buckets"]) == before + 3
+
+    wait_for(times_every_call, "the sampling to end")
+
 
 def test_totals_outlast_crashes_reloads_and_upgrades(watched):
     server, admin = watched()
@@ -153,7 +160,7 @@ def test_damaged_meters_do_the_master_no_harm(watched):
         while (found := os.pread(memory.fileno(), 4096, at := os.lseek(
                 memory.fileno(), at, os.SEEK_DATA)).find(struct.pack("Q", 0x1122334455667788))) < 0:
             at += 4096
-        os.pwrite(memory.fileno(), b"\xff" * 288, at + found)  # one meter, and the next up to its id
+        os.pwrite(memory.fileno(), b"\xff" * 288, at + found)  # a meter, and the next up to its id
         assert admin.metrics()["shop_orders_total"] == 0
         assert handler(server, "spin")["seconds"] == 0
         server.kill(pid)
@@ -183,7 +190,8 @@ def test_readiness_follows_the_workers_and_status_names_the_stall(watched, gate)
     assert admin.get("/readyz") == (503, "every I/O worker is down, stalled or full\n")
     assert admin.get("/healthz?probe") == (200, "ok\n")
     assert admin.metrics()['ferry_worker_lag_seconds{role="io",seat="1"}'] >= 0.1
-    assert re.search(r'^\d+ +\d+ +method "fault" of module metered$', server.succeeds("status"), re.M)
+    assert re.search(r'^\d+ +\d+ +method "fault" of module metered$', server.succeeds("status"),
+                     re.M)
     gate.open()
     client.result(stuck)
     wait_for(lambda: admin.get("/readyz")[0] == 200, "readiness")

@@ -5,8 +5,10 @@
 
 #include <msgpack.h>
 #include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
 
-enum { LONGEST_HEAD = 9 };
+enum { LONGEST_HEAD = 9, USUAL_TEXT = 120 };
 
 static inline int head_store(void *data, const char *bytes, size_t length) {
     buffer *b = data;
@@ -111,6 +113,25 @@ int ferry_copy(ferry_out *out, ferry_in *in) {
 int ferry_append(ferry_out *out, ferry_str bytes) {
     out->plain = true;
     return writer_put_packed(out, bytes, 0);
+}
+
+int ferry_appendf(ferry_out *out, const char *format, ...) {
+    out->plain = true;
+    for (size_t room = USUAL_TEXT; !out->error;) {
+        char *at = buffer_reserve(&out->bytes, room);
+        if (!at) return writer_fail(out, FERRY_ENOMEM);
+        va_list args;
+        va_start(args, format);
+        int length = vsnprintf(at, room, format, args);
+        va_end(args);
+        if (length < 0) return writer_fail(out, FERRY_EINVAL);
+        if ((size_t)length < room) {
+            buffer_commit(&out->bytes, (size_t)length);
+            break;
+        }
+        room = (size_t)length + 1;
+    }
+    return out->error;
 }
 
 ferry_str ferry_out_bytes(const ferry_out *out) {

@@ -166,6 +166,9 @@ int ferry_copy(ferry_out *out, ferry_in *in);
 /* Appends plain bytes, for a writer that holds a body or a wire format rather than values. */
 int ferry_append(ferry_out *out, ferry_str bytes);
 
+/* The same, formatted as by printf. */
+int ferry_appendf(ferry_out *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* What has been written, valid until the next write. */
 ferry_str ferry_out_bytes(const ferry_out *out);
 

@@ -73,3 +73,15 @@ def test_the_messaging_examples_do_what_they_say(start, folder):
     assert second.read_line() == "hello"
     second.send(b"hi\n")
     assert first.read_line() == "hi"
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+        for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name} links to {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"

@@ -77,6 +77,14 @@ def test_a_pause_holds_back_even_input_that_was_read(shell):
     assert client.read_line() == "? later"
 
 
+def test_a_paused_connection_does_not_hold_up_a_stop(shell):
+    client = shell.connect("shell")
+    client.send(b"first\npause 3600000\nlater\n")
+    assert client.read_line() == "? first"
+    shell.stop()
+    assert client.read_to_end() == b""
+
+
 def test_open_and_close_hooks_run_once(shell):
     client = shell.connect("polite")
     assert client.read_line() == "hello"

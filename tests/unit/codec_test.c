@@ -184,3 +184,13 @@ TEST(a_count_beyond_the_bytes_left_is_refused) {
     ck_assert_uint_eq(ferry_get_array(ferry_unpack(FERRY_STR("\xdd\xff\xff\xff\xff"))), 0);
     ck_assert_uint_eq(ferry_get_map(ferry_unpack(FERRY_STR("\x82\1\2\3"))), 0);
 }
+
+TEST(formatted_text_of_any_length_is_appended_whole) {
+    ferry_out *out = ferry_pack();
+    for (int width = 1; width < 300; width++) {
+        size_t before = ferry_out_bytes(out).len;
+        ck_assert_int_eq(ferry_appendf(out, "%*d", width, 7), 0);
+        ferry_str all = ferry_out_bytes(out);
+        ck_assert(all.len == before + width && all.ptr[all.len - 1] == '7');
+    }
+}

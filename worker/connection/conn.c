@@ -206,6 +206,7 @@ void conn_abort(conn *c) {
 
 static bool conn_has_finished(const conn *c) {
     if (c->pins > waiter_close_pins(c)) return false;
+    if (c->told_to_stop && (c->pauses & PAUSE_MODULE)) return true; /* as if it were still unread */
     return c->deaf || !(c->pauses || c->replay) || !pipeline_held_bytes(c);
 }
 

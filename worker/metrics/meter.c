@@ -95,7 +95,8 @@ uint64_t meter_begin(uint32_t id) {
     if (m == &unpublished) return 0;
     uint64_t now = clock_ns(), stopwatch = (now & ~(uint64_t)MOST_SHIFT) | m->shift;
     if (first) {
-        m->block_end = m->count = 1;
+        m->count = 1;
+        m->block_end = 1;
         m->since = now / 1000000;
     }
     if (++m->timed >= quota()) meter_thin(m, now / 1000000);

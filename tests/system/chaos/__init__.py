@@ -1,0 +1,1 @@
+"""The chaos run: `clients` and `faults` write a `history`, which `checker` judges."""

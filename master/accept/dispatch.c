@@ -167,7 +167,11 @@ static void take_back(child *c) {
 /* When the server is stopping, it is read only to be closed. */
 static void take_plaintext(child *c) {
     while (c->has_plaintext && (room_in_all() || master.stopping) && held_has_room(ARRIVAL_BATCH)) {
-        c->has_plaintext = held_receive(c, c->inbox[0]);
+        errno = 0;
+        if (!held_receive(c, c->inbox[0])) {
+            c->has_plaintext = errno && errno != EAGAIN; /* nobody would announce it again */
+            return;
+        }
         held_hand_out();
     }
 }

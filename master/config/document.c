@@ -6,6 +6,7 @@
 #include "shared/base/map.h"
 #include "shared/config/array.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -243,7 +244,7 @@ static int file_read(const char *file, buffer *bytes, problem *p) {
                      : 0;
     for (ssize_t got = 1; got && !failed;) {
         char *room = buffer_reserve(bytes, BUFSIZ);
-        got = room ? read(fd, room, BUFSIZ) : -1;
+        got = room ? TEMP_FAILURE_RETRY(read(fd, room, BUFSIZ)) : -1;
         if (got > 0) buffer_commit(bytes, (size_t)got);
         if (got < 0) failed = problem_errno(p, "cannot read %s", file);
         if (buffer_length(bytes) > FILE_MOST)

@@ -27,6 +27,7 @@ static uint64_t socket_identity;
 static uv_poll_t socket_poll;
 static uv_timer_t shortage_timer;
 static list unheard = LIST_INIT(unheard), awaiting_stop = LIST_INIT(awaiting_stop);
+static list answered = LIST_INIT(answered);
 
 static void client_free(client *c) {
     list_remove(&c->link);
@@ -34,14 +35,19 @@ static void client_free(client *c) {
     free(c);
 }
 
-/* A socket's first message always fits, so nothing is left to send. */
+/* An answer that the kernel cannot take yet is kept until the client has it and hangs up. */
 static void client_answer(client *c, bool succeeded, const char *text) {
     ferry_out answer = {0};
     ferry_put_bool(&answer, succeeded);
     writer_put_string(&answer, text);
     channel_send(c->channel, MESSAGE_ANSWER, &answer, NULL, 0);
     writer_free(&answer);
-    client_free(c);
+    if (channel_flushed(c->channel)) {
+        client_free(c);
+    } else {
+        list_remove(&c->link);
+        list_append(&answered, &c->link);
+    }
 }
 
 void control_answer(list *clients, bool succeeded, const char *text) {

@@ -5,6 +5,7 @@
  * small epoll set of its own, which the loop watches. */
 #include "worker/connection/socket.h"
 
+#include "shared/net/shortage.h"
 #include "shared/tls/plaintext.h"
 #include "worker/connection/endpoint.h"
 #include "worker/loop/loop.h"
@@ -77,7 +78,7 @@ static void socket_read(uv_stream_t *handle, ssize_t length, const uv_buf_t *roo
 
 static ssize_t socket_send(conn *c, ferry_str bytes) {
     ssize_t sent = TEMP_FAILURE_RETRY(send(socket_fd(c), bytes.ptr, bytes.len, MSG_NOSIGNAL));
-    return sent < 0 && (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM) ? 0 : sent;
+    return sent < 0 && shortage_passes(errno) ? 0 : sent;
 }
 
 static void socket_watch_writable(conn *c, bool wanted) {

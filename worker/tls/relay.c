@@ -7,6 +7,7 @@
 #include "shared/base/buffer.h"
 #include "shared/ipc/descriptor.h"
 #include "shared/log/log.h"
+#include "shared/net/shortage.h"
 #include "shared/tls/plaintext.h"
 #include "worker/loop/loop.h"
 #include "worker/loop/turn.h"
@@ -133,7 +134,8 @@ static bool flow_is_clear(const flow *f, flow_state state) {
 
 static int inward_send(relay *r, ferry_str bytes) {
     ssize_t sent = send(r->plain.fd, bytes.ptr, bytes.len, MSG_NOSIGNAL);
-    if (sent >= 0 || errno == EAGAIN) return flow_keep(&r->inward, bytes, (size_t)MAX(sent, 0));
+    if (sent >= 0 || shortage_passes(errno))
+        return flow_keep(&r->inward, bytes, (size_t)MAX(sent, 0));
     r->hung_up = true;
     return errno == EPIPE || errno == ECONNRESET ? 0 : FERRY_EIO;
 }
@@ -159,7 +161,7 @@ static int inward_read(relay *r) {
 static int inward_discard(relay *r) {
     ssize_t length = recv(r->secure.fd, shared_buffer, sizeof shared_buffer, 0);
     if (!length) r->inward.state = FLOW_ENDED;
-    return length >= 0 || errno == EAGAIN ? 0 : FERRY_EIO;
+    return length >= 0 || shortage_passes(errno) ? 0 : FERRY_EIO;
 }
 
 static int inward_advance(relay *r, int secure, int plain) {
@@ -192,7 +194,7 @@ static int outward_send(relay *r, ferry_str bytes) {
 static int outward_read(relay *r) {
     ssize_t length = recv(r->plain.fd, shared_buffer, sizeof shared_buffer, 0);
     if (length > 0) return outward_send(r, (ferry_str){shared_buffer, (size_t)length});
-    if (length < 0 && errno == EAGAIN) return 0;
+    if (length < 0 && shortage_passes(errno)) return 0;
     r->outward.state = FLOW_ENDING;
     return plaintext_was_cut(r->plain.fd) ? FERRY_EIO : 0;
 }

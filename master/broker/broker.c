@@ -216,6 +216,7 @@ void broker_enrol(child *c, launch *orders) {
     do last_id = last_id < FIRST_OWNER || last_id == LAST_OWNER ? FIRST_OWNER : last_id + 1;
     while (party_find(last_id));
     c->party = (party){.id = last_id, .reads_bus = c->role == LAUNCH_IO};
+    memset((void *)child_outbox(c).memory, 0, sizeof(outbox_memory));
     orders->id = last_id;
     orders->commons = commons_fd;
     orders->master_bell = bell_fd;
@@ -228,7 +229,6 @@ void broker_child_gone(child *c) {
     router_take(&c->party, child_outbox(c), true);
     router_party_gone(&c->party);
     c->dead = false;
-    memset((void *)child_outbox(c).memory, 0, sizeof(outbox_memory));
 }
 
 bool broker_awaits(const child *c) {

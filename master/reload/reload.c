@@ -210,7 +210,7 @@ static void reload_begin(request *r) {
 /* What found no room would be closed at drain_timeout. */
 static int compare_room(void) {
     uint64_t live = 0, room = 0;
-    CHILD_EACH(c, now.old) live += c->role == LAUNCH_IO ? c->seat->connections : 0;
+    CHILD_EACH(c, now.old) live += c->role == LAUNCH_IO && c->pid ? c->seat->connections : 0;
     CHILD_EACH(c, now.fresh) room += child_room(c);
     if (live <= room) return 0;
     return problem_set(&now.failure,

@@ -150,6 +150,11 @@ void child_attach(child *c, int socket) {
     c->control = channel_new(master.loop, socket, child_said, c);
 }
 
+static void seat_wipe(child *c) {
+    memset((void *)c->seat, 0, offsetof(seat, counters));
+    c->seat->dispatched = c->dispatched;
+}
+
 /* After waitpid, nothing of the dead worker's can change any more. */
 static void seat_vacate(child *c) {
     generation *g = c->generation;
@@ -165,8 +170,8 @@ static void seat_vacate(child *c) {
 
     int unread_bytes = 0;
     if (c->inbox[1] >= 0) ioctl(c->inbox[1], FIONREAD, &unread_bytes);
-    memset((void *)c->seat, 0, offsetof(seat, counters));
-    c->seat->dispatched = c->dispatched = (size_t)unread_bytes / sizeof(arrival);
+    c->dispatched = (size_t)unread_bytes / sizeof(arrival);
+    seat_wipe(c);
     c->watch = (child_watch){0};
     c->stalled = c->silent = c->awaited = false;
     c->pid = 0;
@@ -253,6 +258,7 @@ void child_start(child *c) {
     c->state = CHILD_STARTING;
     c->started_at = clock_ms();
     c->deadline = c->started_at + g->config->start_timeout;
+    seat_wipe(c); /* other workers can write to a seat while it is empty */
     if (child_has_connections(c) && c->inbox[0] < 0 &&
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, c->inbox))
         problem_errno(&p, "cannot make its inbox");

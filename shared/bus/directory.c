@@ -57,7 +57,8 @@ ferry_handle directory_find(const party *sender, ferry_str key, bool singleton, 
     if (l && l->handle) return l->handle;
     party *owner = routing_host->place(sender, later);
     ferry_handle h = owner ? handles_take(routing_commons.handles, owner->id) : 0;
-    if (!h) return 0;
+    /* The handles are shared memory, and if that is damaged they can give one out twice. */
+    if (!h || map_get(&by_handle, map_number(&h))) return 0;
     if (!l) l = listing_new(key);
     if (singleton) l->flags |= ACTOR_SINGLETON;
     handles_watch(routing_commons.handles, h); /* its owner waits to see it go */

@@ -58,7 +58,9 @@ static void route_run(const party *from, record *r) {
 /* Returns false if the record must wait. */
 static bool route_actor_run(const party *from, record *r, bool may_wait) {
     bool later = false;
-    r->target = directory_find(from, r->key, !r->name.len, &later);
+    char key[RECORD_LONGEST_KEY]; /* the directory needs one that cannot change under it */
+    memcpy(key, r->key.ptr, r->key.len);
+    r->target = directory_find(from, (ferry_str){key, r->key.len}, !r->name.len, &later);
     if (!r->target && later && may_wait) return false;
     r->type = RECORD_RUN;
     r->key.len = 0;
@@ -142,8 +144,10 @@ take_outcome router_take(party *from, outbox box, bool everything) {
 bool router_publish(void) {
     directory_restart_singletons();
     stream_catch_up(&bus);
-    if (published == bus.tail) return false;
-    atomic_store(&routing_commons.bus->tail, published = bus.tail);
+    bus_memory *shared = routing_commons.bus;
+    if (UNLIKELY(shared->floor != bus.floor)) shared->floor = bus.floor; /* it has been damaged */
+    if (published == bus.tail && shared->tail == published) return false;
+    atomic_store(&shared->tail, published = bus.tail);
     return true;
 }
 

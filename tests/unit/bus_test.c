@@ -1,6 +1,6 @@
 /* The real outbox and router, with a writer that is stopped after each of its instructions. What
  * the router finds at a stop is what it would find if the writer had been killed there. */
-#include "shared/bus/router.h"
+#include "shared/bus/routing.h"
 #include "tests/unit/stream_record.h"
 #include "worker/bus/outbox.h"
 #include "worker/loop/turn.h"
@@ -32,12 +32,16 @@ static uint64_t slowest_reader(uint64_t floor, uint64_t tail, bool even_if_stall
     return position;
 }
 
+static party *place_with_writer(const party *sender, bool *later) {
+    return &writer;
+}
+
 static uint64_t stopped_clock(void) {
     return 0;
 }
 
 static void shared_memory_make(void) {
-    static const router_host host = {.slowest = slowest_reader};
+    static const router_host host = {.place = place_with_writer, .slowest = slowest_reader};
     static seat own_seat;
     self.config = config_new();
     self.seat = &own_seat;
@@ -103,4 +107,23 @@ TEST(a_damaged_outbox_is_noticed_and_nothing_of_it_is_passed_on) {
     memset(box.records.memory, 0xff, 1024);
     ck_assert_int_eq(router_take(&writer, box, false), TAKE_DAMAGED);
     ck_assert(!router_publish());
+}
+
+TEST(damaged_handles_leave_no_actor_with_an_owner_that_has_gone) {
+    shared_memory_make();
+    bool later;
+    ferry_handle first = directory_find(&writer, FERRY_STR("first"), false, &later);
+    memset((void *)self.commons.handles.memory, 0, sizeof(handles_memory) + sizeof first);
+    ck_assert_uint_ne(directory_find(&writer, FERRY_STR("second"), false, &later), first);
+    directory_reset_party(&writer);
+    ck_assert_uint_eq(writer.actors, 0);
+    router_stop();
+}
+
+TEST(the_master_puts_right_the_ends_of_a_damaged_bus) {
+    shared_memory_make();
+    self.commons.bus->tail = self.commons.bus->floor = UINT64_MAX;
+    router_publish();
+    ck_assert_uint_eq(self.commons.bus->tail, 0);
+    ck_assert_uint_eq(self.commons.bus->floor, 0);
 }

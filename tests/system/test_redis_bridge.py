@@ -196,6 +196,20 @@ def test_it_goes_on_when_redis_comes_back_empty(two, redis):
     hear_nothing_more(a, b)
 
 
+@pytest.mark.parametrize("command", ["set", "xadd", "xtrim"])
+def test_a_forbidden_command_neither_repeats_nor_loses_a_message(site, redis, command):
+    redis.ask("ACL", "SETUSER", "bridge", "on", ">other", "~ferry*", "+eval", "+get", "+set",
+              "+xadd", "+xtrim", "+xread", "+xrevrange", f"-{command}")
+    a = site(user="bridge", password="other").wait(connected=True)
+    b = site().wait(connected=True)
+    a.publish(["once"])
+    wait_for(lambda: a.status()["disconnects"] >= 3, "a few attempts")
+    redis.ask("ACL", "SETUSER", "bridge", f"+{command}")
+    a.hear(["once"])
+    b.hear(["once"])
+    hear_nothing_more(a, b)
+
+
 def test_a_reload_changes_the_password_and_the_topics(site, redis):
     a, b = site(password="wrong", topics=["weather"]), site().wait(connected=True)
     a.server.wait_log("out of reach: WRONGPASS")

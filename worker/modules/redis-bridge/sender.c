@@ -12,11 +12,15 @@
 enum { BATCH_MESSAGES = 512, BATCH_BYTES = 1 << 20, FIXED_WORDS = 9 };
 
 /* KEYS: the stream, its count of entries, the origin's last number.
- * ARGV: max_stream, the origin, the number before the batch, and then topics and values. */
+ * ARGV: max_stream, the origin, the number before the batch, and then topics and values.
+ *
+ * Redis does not undo a script that fails, as it does at a command that the user may not run. So
+ * SET is tried before any entry is added, and XTRIM comes after the entries are accounted for. */
 static const char script[] =
     "local taken = tonumber(redis.call('GET', KEYS[3]) or 0)\n"
     "local count = tonumber(redis.call('GET', KEYS[2]) or 0)\n"
     "local number = tonumber(ARGV[3])\n"
+    "redis.call('SET', KEYS[2], string.format('%d', count))\n"
     "for i = 4, #ARGV, 2 do\n"
     "  number = number + 1\n"
     "  if number > taken then\n"
@@ -25,9 +29,9 @@ static const char script[] =
     "               'origin', ARGV[2], 'topic', ARGV[i], 'values', ARGV[i + 1])\n"
     "  end\n"
     "end\n"
-    "redis.call('XTRIM', KEYS[1], 'MAXLEN', ARGV[1])\n"
     "redis.call('SET', KEYS[2], string.format('%d', count))\n"
     "redis.call('SET', KEYS[3], string.format('%d', math.max(number, taken)), 'EX', 30 * 86400)\n"
+    "redis.call('XTRIM', KEYS[1], 'MAXLEN', ARGV[1])\n"
     "return number\n";
 
 static void batch_send(ferry_ctx *link, bridge *b) {

@@ -210,6 +210,18 @@ def test_a_forbidden_command_neither_repeats_nor_loses_a_message(site, redis, co
     hear_nothing_more(a, b)
 
 
+def test_nothing_counts_as_missed_when_redis_comes_back_from_a_snapshot(two, redis):
+    a, b = two
+    hear_nothing_more(a, b)
+    redis.ask("SAVE")
+    hear_nothing_more(a, b)
+    a.wait(backlog=0), b.wait(backlog=0)
+    redis.kill()
+    redis.start()
+    hear_nothing_more(a, b)
+    assert a.status()["missed"] == b.status()["missed"] == 0
+
+
 def test_a_reload_changes_the_password_and_the_topics(site, redis):
     a, b = site(password="wrong", topics=["weather"]), site().wait(connected=True)
     a.server.wait_log("out of reach: WRONGPASS")

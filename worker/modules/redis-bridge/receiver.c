@@ -46,12 +46,12 @@ static redisReply *const *entry_fields(const redisReply *entry) {
                                                                                 : NULL;
 }
 
-/* The numbers start again if Redis loses its data. */
+/* The numbers go back if Redis loses data, and then say nothing of what was missed. */
 static void entry_pass(bridge *b, const redisReply *entry) {
     redisReply *const *fields = entry_fields(entry);
     if (fields) {
         uint64_t number = strtoull(reply_text(fields[FIELD_NUMBER]).ptr, NULL, 10);
-        uint64_t expected = number > b->entry_number ? b->entry_number + 1 : 1;
+        uint64_t expected = b->entry_number + 1;
         if (b->position[0] && number > expected) b->tallies[MISSED] += number - expected;
         b->entry_number = number;
     }

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import process
+from support.build import MIB, SANITIZED
 from support.client import Rpc
 from support.peers import Peer, Redis, Wire, haproxy
 from support.server import module
@@ -174,6 +176,20 @@ def test_the_stream_is_bounded_and_a_reader_counts_what_it_missed(site, redis):
     b.hear(range(150, 200))
     b.wait(missed=150)
     b.server.wait_log("150 messages were gone from the stream")
+
+
+def test_large_messages_are_caught_up_with_a_few_at_a_time(two):
+    a, b = two
+    b.wire.cut(stays_down=True)
+    b.wait(connected=False)
+    before = {pid: process.memory(pid, "VmHWM") for pid in b.server.pids()}
+    for _ in range(20):
+        a.publish([bytes(1_000_000)] * 5, "weather")
+        a.wait(backlog=0)
+    b.wire.up = True
+    b.wait(received=100, missed=0)  # none of these calls is refused as busy
+    growth = max(process.memory(pid, "VmHWM") - before[pid] for pid in before)
+    assert SANITIZED or growth < 100 * MIB
 
 
 def test_foreign_entries_are_skipped_and_counted(two, redis):

@@ -36,6 +36,7 @@ typedef struct bridge {
     uint64_t tallies[TALLIES], reported[TALLIES];
 
     /* These do not move. */
+    uint32_t per_read; /* entries to ask for */
     uint32_t retry_delay;
     bool retry_is_due, outage_is_logged;
 } bridge;

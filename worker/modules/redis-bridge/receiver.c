@@ -2,26 +2,28 @@
  * publish, in the same callback, so a move or a broken connection falls between two entries. */
 #include "bridge.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_MS = 2000 };
+enum { BLOCK_MS = 2000, MOST_PER_READ = 256, BYTES_PER_READ = 1 << 20 };
 enum { FIELD_NUMBER = 1, FIELD_ORIGIN = 3, FIELD_TOPIC = 5, FIELD_VALUES = 7, FIELD_WORDS = 8 };
 
-#define ENTRIES_PER_READ "256"
 #define NONSENSE "its reply to a read makes no sense"
 
 /* A new connection's first read does not block, so that the connection is soon known to be good. */
 static void receiver_read(ferry_ctx *link, const bridge *b, unsigned blocks) {
-    char duration[16];
+    char count[16], duration[16];
+    snprintf(count, sizeof count, "%" PRIu32, b->per_read);
     snprintf(duration, sizeof duration, "%u", blocks);
-    const char *words[] = {"XREAD",  "COUNT",   ENTRIES_PER_READ, "BLOCK",
-                           duration, "STREAMS", b->stream,        b->position};
+    const char *words[] = {"XREAD",  "COUNT",   count,     "BLOCK",
+                           duration, "STREAMS", b->stream, b->position};
     link_send(link, sizeof words / sizeof *words, words, NULL, blocks);
 }
 
 static void receiver_ready(ferry_ctx *link, bridge *b) {
+    b->per_read = 1;
     if (b->position[0])
         receiver_read(link, b, 1);
     else
@@ -75,15 +77,30 @@ static int entry_publish(ferry_ctx *actor, bridge *b, const redisReply *entry) {
     return failed;
 }
 
+static size_t entry_bytes(const redisReply *entry) {
+    redisReply *const *fields = entry_fields(entry);
+    return fields ? reply_text(fields[FIELD_VALUES]).len : 0;
+}
+
+/* Redis limits a read by its count of entries alone, so the count follows their size. What is not
+ * taken is read again, once the bus has had time for the rest. */
 static const char *entries_take(ferry_ctx *actor, bridge *b, const redisReply *entries) {
     if (entries->type != REDIS_REPLY_ARRAY) return NONSENSE;
-    for (size_t i = 0; i < entries->elements; i++) {
-        if (!entry_is_whole(entries->element[i])) return NONSENSE;
-        int failed = entry_publish(actor, b, entries->element[i]);
-        if (failed == FERRY_EBUSY || failed == FERRY_ENOMEM) break; /* it is read again */
+    uint32_t taken = 0;
+    size_t bytes = 0;
+    for (; taken < entries->elements && bytes < BYTES_PER_READ; taken++) {
+        const redisReply *entry = entries->element[taken];
+        if (!entry_is_whole(entry)) return NONSENSE;
+        int failed = entry_publish(actor, b, entry);
+        if (failed == FERRY_EBUSY || failed == FERRY_ENOMEM) break;
         b->tallies[MALFORMED] += failed != 0;
-        entry_pass(b, entries->element[i]);
+        bytes += entry_bytes(entry);
+        entry_pass(b, entry);
     }
+    if (taken < entries->elements || bytes >= BYTES_PER_READ)
+        b->per_read = taken ? taken : 1;
+    else if (taken == b->per_read)
+        b->per_read = taken < MOST_PER_READ / 2 ? taken * 2 : MOST_PER_READ;
     return NULL;
 }
 

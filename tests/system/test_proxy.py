@@ -3,6 +3,7 @@ import random
 import socket
 import ssl
 import struct
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -143,6 +144,18 @@ def test_a_graceful_stop_ends_a_silent_pair(pair):
     server, client, _ = pair
     assert server.stop() == 0
     assert read_to_end(client) == b""
+
+
+def test_an_upload_that_a_slow_upstream_is_reading_is_not_idle(stack, proxy):
+    peer = Peer(stack).listen()
+    client = proxy(peer.url("tcp"), idle_timeout="4s").connect("proxy").socket
+    upstream = peer.accept()
+    sent, received = fill(client), 0
+    client.shutdown(socket.SHUT_WR)
+    for _ in range(100):  # past the timeout, and too little to make room for another write
+        received += len(upstream.recv(8192))
+        time.sleep(0.05)
+    assert received + len(read_to_end(upstream)) == sent
 
 
 @pytest.mark.parametrize("settings, fault", [

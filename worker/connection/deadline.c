@@ -2,6 +2,7 @@
 #include "worker/connection/deadline.h"
 
 #include "worker/loop/turn.h"
+#include "worker/outbound/link.h"
 
 #include <sys/param.h>
 
@@ -43,12 +44,24 @@ static uint32_t deadline_note_progress(conn *c) {
     return c->unsent_seen = unsent;
 }
 
+/* What a client sent may still be draining, through a connection that it owns, to a slow reader. */
+static bool deadline_sees_draining(conn *owner) {
+    link_group g;
+    link_gather(owner, &g);
+    for (uint32_t i = 1; i < g.count; i++) {
+        conn *c = g.members[i];
+        if (deadline_note_progress(c) && deadline_elapsed(c) < owner->idle_timeout) return true;
+    }
+    return false;
+}
+
 static void deadline_fire(timer *t) {
     conn *c = CONTAINER_OF(t, conn, timer);
     bool lingering = c->phase == CONN_LINGERING;
     bool expired = deadline_elapsed(c) >= deadline_allowance(c);
     uint32_t unsent = expired || lingering ? deadline_note_progress(c) : 0;
-    if (c->phase == CONN_OPEN && c->calls) c->active_at = (uint32_t)turn_time;
+    if (c->phase == CONN_OPEN && (c->calls || (expired && deadline_sees_draining(c))))
+        c->active_at = (uint32_t)turn_time;
 
     if (lingering && !unsent) {
         conn_abort(c);

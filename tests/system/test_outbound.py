@@ -35,6 +35,8 @@ def test_a_name_is_one_connection_until_its_url_changes(stack, near):
     client.call("connect", "connection", "far", second.url())
     assert read_to_end(first.accept()) == b""
     assert client.call("describe", "connection", "far")[1] == second.port
+    client.error("connect", "connection", "far", "no URL")
+    assert client.call("describe", "connection", "far") is None
 
 
 @pytest.mark.parametrize("url, code, cause", [

@@ -80,8 +80,7 @@ static ferry_future connect_refuse(int code, const char *url, const problem *p) 
     return future_done(code, whole.text);
 }
 
-static ferry_future connect_anew(ferry_ctx *owner, const char *name, const char *url,
-                                 outbound_link *former) {
+static ferry_future connect_anew(ferry_ctx *owner, const char *name, const char *url) {
     target t;
     problem p;
     p.text[0] = 0;
@@ -92,7 +91,6 @@ static ferry_future connect_anew(ferry_ctx *owner, const char *name, const char 
     conn *c = dial_start(e, &t.parts, url);
     if (!c) return future_done(FERRY_ENOMEM, NULL);
 
-    if (former) conn_close(former->conn);
     conn_set_kind(c, owner && owner->conn->kind != CONN_RESIDENT ? CONN_OWNED : CONN_RESIDENT);
     c->duplex = true;
     c->idle_timeout = 0; /* the setting is for clients */
@@ -105,5 +103,7 @@ ferry_future ferry_connect(ferry_ctx *owner, const char *name, const char *url) 
     if (!self_on_loop) return 0;
     if (!name || !url) return future_done(FERRY_EINVAL, "ferry_connect needs a name and a URL");
     outbound_link *l = link_find(owner, name);
-    return l && !strcmp(l->url, url) ? dial_future(l->conn) : connect_anew(owner, name, url, l);
+    if (l && !strcmp(l->url, url)) return dial_future(l->conn);
+    if (l) conn_close(l->conn); /* even if the new URL is refused, or its calls would go there */
+    return connect_anew(owner, name, url);
 }

@@ -40,6 +40,15 @@ def test_the_feed_reconnects(stack, example):
         assert client.notification() == ["prices", [price]]
 
 
+def test_the_feed_follows_its_setting(stack, folder, example):
+    old, new = Peer(stack).listen(), Peer(stack).listen()
+    server = example("line_publish", feed=old.url("prices"))
+    feed = old.accept()
+    server.reload(modules=["demo", module(folder / "example.so", feed=new.url("prices"))])
+    assert feed.recv(1) == b""
+    new.accept()
+
+
 def test_the_device(stack, folder, example):
     os.mkfifo(path := folder / "fifo")
     fifo = stack.enter_context(open(path, "r+b", buffering=0))

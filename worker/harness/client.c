@@ -5,6 +5,7 @@
 #include "worker/connection/endpoint.h"
 #include "worker/harness/harness.h"
 #include "worker/loop/turn.h"
+#include "worker/protocols/protocols.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -73,7 +74,10 @@ ferry_client *ferry_client_connect(const char *pipeline) {
     list_append(&clients, &client->link);
     client->room = SIZE_MAX;
     client->conn = client_conn_new(client, e, &(peer){{127, 0, 0, 1}, 40000, AF_INET});
-    conn_open(client->conn);
+    if (e->limits->proxy_protocol)
+        conn_open_gated(client->conn, PROXY_HEADER_HANDLER);
+    else
+        conn_open(client->conn);
     harness_settle();
     return client;
 }

@@ -243,6 +243,14 @@ TEST(payloads_work_from_nothing_to_the_message_limit) {
     for (int i = 0; i < 6; i++) assert_echoes(16 << 20); /* more in all than the arena holds */
 }
 
+TEST(a_harness_inherits_no_result_from_the_one_before) {
+    START(init, "max_message=1KiB");
+    assert_echoes(500);
+    ferry_harness_stop();
+    START(init);
+    assert_echoes(500);
+}
+
 TEST(payloads_past_the_limit_are_refused) {
     START(init, "max_message=1KiB");
     ASSERT_CALL_FAILS("inflate", packed_int(1 << 20), "toobig: ");

@@ -300,3 +300,10 @@ void runner_start(void) {
                                  runner_has_work, runner_tidy, NULL};
     turn_add_source(&source);
 }
+
+void runner_stop(void) {
+    LIST_EACH(lent_result, r, &lent, link) {
+        list_remove(&r->link);
+        recycler_give(&spare_results, r);
+    }
+}

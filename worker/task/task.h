@@ -33,6 +33,7 @@ void submit_wake_consumer(bool urgent);
 /* Running, in task workers. */
 void runner_adopt(void); /* before anything is stored in the arena */
 void runner_start(void);
+void runner_stop(void);   /* forgets its results, before their memory goes */
 void runner_resign(void); /* takes no more tasks */
 
 /* Payloads, which lie in their cell or in their writer's arena. */

@@ -22,3 +22,4 @@ foreach(source ${sources})
 endforeach()
 
 include(model/models.cmake OPTIONAL)
+add_subdirectory(fuzz)

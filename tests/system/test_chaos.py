@@ -82,13 +82,23 @@ def test_nothing_is_lost_but_what_a_killed_worker_held(start, folder, stack):
 @pytest.mark.parametrize("bug, kind", [
     ("", None), ("close", "cut"), ("state", "state"), ("gap", "gap"), ("repeat", "repeat"),
     ("reorder", "reorder"), ("rerun", "rerun"), ("lost", "outcome"), ("unsent", "unsent"),
-    ("reset", "actor"), ("table", "table")])
+    ("reset", "actor"), ("table", "table"), ("refuse", "command")])
 def test_the_checker_finds_a_planted_bug(start, folder, bug, kind):
     run = Run(start, folder, pause=0.002, bug=bug)
+    run.server.expect_errors("reload failed")
     with running(run.users) as served:
         run.advance(served, 8)
-        if bug in ("", "state"):
+        if bug in ("", "state", "refuse"):
             run.commands.give("reload")
             run.advance(served, 2)
     kinds = {found for found, _ in run.violations()}
     assert kind in kinds if bug else not kinds
+
+
+def test_the_checker_finds_a_mute_connection(start, folder):
+    run = Run(start, folder, pause=0.002, bug="mute")
+    run.users[0].patience = 0.2
+    with running(run.users[:1]):
+        wait_for(lambda: any(each.failure for each in run.history.sessions), "a client to give up")
+    assert {kind for kind, _ in run.violations()} == {"mute"}
+    run.server.kill(*run.server.pids())  # a paused connection never notices that its client has left

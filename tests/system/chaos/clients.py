@@ -5,6 +5,7 @@ from time import monotonic
 from chaos.history import Call, Session
 from support import web
 from support.client import Rpc, RpcError, pattern
+from support.wait import PATIENCE
 
 ROOMS = "abcd"
 
@@ -130,7 +131,7 @@ class User:
     """Keeps one connection of a kind, and opens another when that ends."""
 
     def __init__(self, history, kind, url, random, pause):
-        self.steps = 0
+        self.steps, self.patience = 0, PATIENCE
         self._history, self._kind, self._url = history, kind, url
         self._random, self._pause = random, pause
 
@@ -148,6 +149,7 @@ class User:
 
     def _converse(self, session, ending):
         with contextlib.closing(self._kind.connect(self._url)) as connection:
+            connection.socket.settimeout(self.patience)
             session.port = connection.socket.getsockname()[1]
             client = self._kind(self._history, session, connection, self._random)
             client.greet()

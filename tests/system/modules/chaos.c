@@ -40,7 +40,7 @@ static int tally_restore(void *state, ferry_in *in, uint32_t version) {
     t->count = ferry_get_u64(in);
     journal_add("hold", t->id);
     if (!*bug) usleep(8000); /* so that faults often fall in the middle of a move */
-    return ferry_end(in);
+    return strcmp(bug, "refuse") ? ferry_end(in) : FERRY_EFAILED;
 }
 
 static void tally_release(void *state) {
@@ -55,6 +55,7 @@ static uint64_t tally_next(tally *t, uint64_t id) {
 static int count(ferry_call *call) {
     uint64_t id = ferry_get_u64(ferry_args(call));
     uint64_t counted = tally_next(ferry_call_state(call, "tally"), id);
+    if (bug_strikes("mute", counted)) ferry_pause(ferry_call_ctx(call));
     if (bug_strikes("close", counted)) ferry_abort(ferry_call_ctx(call));
     return ferry_put_uint(ferry_reply(call), counted);
 }

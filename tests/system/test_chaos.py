@@ -101,4 +101,4 @@ def test_the_checker_finds_a_mute_connection(start, folder):
     with running(run.users[:1]):
         wait_for(lambda: any(each.failure for each in run.history.sessions), "a client to give up")
     assert {kind for kind, _ in run.violations()} == {"mute"}
-    run.server.kill(*run.server.pids())  # a paused connection never notices that its client has left
+    run.server.kill(*run.server.pids())  # paused, it cannot notice that the client has left

@@ -328,6 +328,9 @@ void reload_refused(const child *sender, const char *why) {
 }
 
 bool reload_child_crashed(const child *c, const char *report) {
+    /* The first of its generation to fail has said why, and the rest would only repeat it. */
+    const generation *g = c->generation;
+    if (g->kind == GENERATION_CODE && !g->wanted && !g->served && !c->proven) return true;
     bool matters = now.phase >= STARTING && now.phase <= MOVING && now.fresh &&
                    (c->generation == now.fresh || (c->generation == now.fresh->tls && !c->proven));
     if (!matters || c->role == LAUNCH_TRIAL || (!now.old && c->proven)) return false;

@@ -54,6 +54,11 @@ def test_a_worker_that_cannot_start_fails_the_server_with_no_respawn(prepare, fa
     assert log.count("hook: start first") <= 2
 
 
+def test_a_failed_start_gives_its_reason_once(prepare):
+    server = prepare(modules=[module("lifecycle", on_init="fail")], workers=4, task_workers=4)
+    assert server.start_fails().count("no licence at init") == 1
+
+
 def test_a_start_that_hangs_fails_at_the_deadline(prepare, gate):
     server = prepare(modules=[module("lifecycle", on_init=gate.name)], start_timeout="300ms")
     assert "start_timeout" in server.start_fails()

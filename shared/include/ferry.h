@@ -529,7 +529,8 @@ int ferry_fail(ferry_call *call, int code, const char *cause);
 ferry_ctx *ferry_call_ctx(const ferry_call *call);
 
 /* The state of the named handler on the call's connection; the handler is added last if it is not
- * there yet. NULL in a task worker, or if there is no such handler. */
+ * there yet. A kind of actor is never added, so that gives NULL anywhere but beside such an actor.
+ * NULL too in a task worker, or if there is no such handler. */
 void *ferry_call_state(ferry_call *call, const char *handler);
 
 /* Suspends the call; return its result at once. When the future is done, `next` continues the call

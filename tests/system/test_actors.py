@@ -31,6 +31,13 @@ def test_each_kind_and_key_is_one_actor(server, far):
     assert first.error(far + "actor_ask", "no such kind", "a", "count").code == "unknown"
 
 
+def test_an_actors_task_finds_no_state_beside_anything_else(server):
+    client = server.rpc()
+    assert client.error("ask", client.call("handle"), "demo-visit").code == "invalid"
+    assert client.error("actor_ask", "tally", "a", "demo-visit").code == "invalid"
+    assert client.call("actor_ask", "demo-room", "a", "demo-visit") == 1
+
+
 def test_an_actor_that_stops_is_gone_and_the_next_message_starts_another(server):
     client = server.rpc()
     old = describe(client, "a")

@@ -37,6 +37,7 @@ int ferry_actor(ferry_module *m, const char *kind, const ferry_hooks *hooks, siz
         ferry_pipeline(m, name, kind) ? NULL : registry_add(m, &actor_kinds, kind, sizeof *added);
     if (added) {
         added->pipeline = registry_find(&pipeline_kind, text_from(name));
+        ((handler *)registry_find(&handler_kind, text_from(kind)))->is_actor = true;
         added->pipeline->for_actors = true;
         added->pipeline->idle_timeout = idle_timeout;
     }

@@ -9,6 +9,7 @@ typedef struct handler {
     entry entry;
     ferry_hooks hooks;                     /* `state.min_version` is filled in */
     size_t (*buffered)(const void *state); /* optional; see handler_count_buffers */
+    bool is_actor;
 } handler;
 
 typedef struct pipeline {

@@ -2,6 +2,7 @@
 #include "worker/task/call.h"
 
 #include "shared/base/recycler.h"
+#include "worker/pipeline/handler.h"
 #include "worker/task/future.h"
 
 #include <stdio.h>
@@ -32,7 +33,9 @@ ferry_ctx *ferry_call_ctx(const ferry_call *call) {
 
 void *ferry_call_state(ferry_call *call, const char *name) {
     ferry_ctx *found = ferry_find(call->ctx, name);
-    return ferry_state(found ? found : ferry_add_last(call->ctx, name));
+    if (found) return ferry_state(found);
+    const handler *missing = handler_find(name);
+    return missing && !missing->is_actor ? ferry_state(ferry_add_last(call->ctx, name)) : NULL;
 }
 
 int ferry_fail(ferry_call *call, int code, const char *cause) {

@@ -61,6 +61,7 @@ static void point_add(history *h, json_object *now, json_object *before) {
     json_object *earlier = status_member(before, "counters");
     point[TREND_CALLS] = growth(totals, earlier, "calls") / seconds;
     point[TREND_FAILURES] = growth(totals, earlier, "calls_failed") / seconds;
+    point[TREND_WRITES] = growth(totals, earlier, "flushes") / seconds;
     point[TREND_TASKS] = growth(totals, earlier, "tasks_run") / seconds;
     json_object *living = status_member(now, "generations");
     for (size_t i = 0; i < status_length(living); i++)

@@ -90,6 +90,7 @@ static const struct {
 } trends[TREND_COUNT] = {
     [TREND_CALLS] = {"calls/s", format_amount},
     [TREND_FAILURES] = {"failures/s", format_amount},
+    [TREND_WRITES] = {"writes/s", format_amount},
     [TREND_TASKS] = {"tasks/s", format_amount},
     [TREND_QUEUED] = {"queued", format_amount},
     [TREND_CONNECTIONS] = {"connections", format_amount},

@@ -288,6 +288,7 @@ def test_top_fits_its_terminal_and_gives_it_back(start, folder):
         wide = shows(r"^HANDLER +KIND +MODULE .* CALLS\nspin +method +metered .*\nodd")
         assert ODD_SHOWN in wide and "RUNNING" in wide
         shows(r"^calls/s .*█")
+        shows(r"^writes/s .*█")
         tmux("send-keys", "c")
         shows(r"^HANDLER.*\nodd")
         tmux("resize-window", "-x", "40", "-y", "20")

@@ -43,14 +43,18 @@ static void check_modules(const snapshot *s) {
     if (!passed) problem_set(&trouble, "loading the modules %s", spawn_describe_end(status));
 }
 
+static void check_report(const config *c) {
+    printf("ok: %zu module%s, %zu listener%s\n", c->module_count, c->module_count == 1 ? "" : "s",
+           c->listener_count, c->listener_count == 1 ? "" : "s");
+}
+
 int server_check(char *const *flags) {
     if (master_init(NULL, flags)) return EXIT_FAILURE;
     snapshot *s = snapshot_take(flags, &trouble);
     /* Modules may be checked by themselves, but a file has to be one that `run` would take. */
     if (s && !(s->config->file && snapshot_require_listener(s, &trouble))) check_modules(s);
     if (s && passed)
-        printf("ok: %zu modules, %zu listeners\n", s->config->module_count,
-               s->config->listener_count);
+        check_report(s->config);
     else
         fprintf(stderr, "ferry: %s\n", trouble.text);
     snapshot_release(s);

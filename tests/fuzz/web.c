@@ -9,8 +9,9 @@ static void http_conclude(buffer *heard) {
     dates_omit(heard);
     conversation_omit(heard, "HTTP/1.1 100 Continue\r\n\r\n", 0);
     conversation_merge_refusals(heard, 0,
-                                (const char *[]){"HTTP/1.1 400", "HTTP/1.1 414", "HTTP/1.1 431",
-                                                 "HTTP/1.1 501", "HTTP/1.1 505", NULL});
+                                (const char *[]){"HTTP/1.1 400", "HTTP/1.1 414", "HTTP/1.1 417",
+                                                 "HTTP/1.1 431", "HTTP/1.1 501", "HTTP/1.1 505",
+                                                 NULL});
 }
 
 void fuzz_http(ferry_str input) {

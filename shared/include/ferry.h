@@ -200,6 +200,10 @@ const char *ferry_setting(ferry_module *m, const char *key, const char *fallback
 int64_t ferry_setting_int(ferry_module *m, const char *key, int64_t fallback);
 bool ferry_setting_bool(ferry_module *m, const char *key, bool fallback);
 
+/* The same for a size such as "16MiB", in bytes, and a time such as "10s", in milliseconds. */
+int64_t ferry_setting_size(ferry_module *m, const char *key, int64_t fallback);
+int64_t ferry_setting_duration(ferry_module *m, const char *key, int64_t fallback);
+
 /* The kinds of process that run module code. */
 typedef enum ferry_role {
     FERRY_IO_WORKER = 1, /* serves connections, and must never block */

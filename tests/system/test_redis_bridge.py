@@ -129,7 +129,7 @@ def test_local_delivery_goes_on_and_the_rest_waits_through_an_outage_and_a_reloa
 
 
 def test_a_silent_connection_is_given_up(site):
-    a, b = site(timeout=300).wait(connected=True), site().wait(connected=True)
+    a, b = site(timeout="300ms").wait(connected=True), site().wait(connected=True)
     a.wire.loses_replies = True
     a.publish(range(3))
     a.server.wait_log("Redis is out of reach")

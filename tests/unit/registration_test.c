@@ -165,3 +165,19 @@ TEST(a_setting_of_the_wrong_form_fails_the_start) {
     ck_assert(ferry_harness_start(init_with_settings, (const char *[]){"settings.port=x", NULL}));
     ASSERT_HAS(ferry_harness_error(), "port");
 }
+
+static int init_with_quantities(ferry_module *m) {
+    int64_t room = ferry_setting_size(m, "room", 1);
+    trace("%d %d", (int)room, (int)ferry_setting_duration(m, "wait", 2));
+    return 0;
+}
+
+TEST(sizes_and_times_take_the_units_of_the_server_s_own_settings) {
+    START(init_with_quantities, "settings.room=2KiB", "settings.wait=3s");
+    ferry_harness_stop();
+    START(init_with_quantities);
+    ASSERT_TRACE("2048 3000 1 2");
+    ferry_harness_stop();
+    ck_assert(ferry_harness_start(init_with_quantities, (const char *[]){"settings.wait=3", NULL}));
+    ASSERT_HAS(ferry_harness_error(), "setting \"wait\": expected");
+}

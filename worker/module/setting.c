@@ -1,4 +1,5 @@
 /* A module's own settings. They stay text until the module says what it wants. */
+#include "shared/config/setting.h"
 #include "worker/module/registry.h"
 
 #include <errno.h>
@@ -43,4 +44,24 @@ bool ferry_setting_bool(ferry_module *m, const char *key, bool fallback) {
         if (strcasecmp(s->value, words[i]) == 0) return i % 2;
     setting_refuse(m, s, "true or false");
     return fallback;
+}
+
+static int64_t setting_quantity(ferry_module *m, const char *key, setting_type type,
+                                int64_t fallback) {
+    const module_setting *s = module_setting_find(m, key);
+    if (!s) return fallback;
+    uint64_t value;
+    problem why = {0};
+    if (!setting_parse(&(setting){.type = type, .most = INT64_MAX}, s->value, &value, &why))
+        return (int64_t)value;
+    registry_fail(m, FERRY_EARGS, "%s: setting \"%s\": %s", s->origin, s->key, why.text);
+    return fallback;
+}
+
+int64_t ferry_setting_size(ferry_module *m, const char *key, int64_t fallback) {
+    return setting_quantity(m, key, SETTING_SIZE, fallback);
+}
+
+int64_t ferry_setting_duration(ferry_module *m, const char *key, int64_t fallback) {
+    return setting_quantity(m, key, SETTING_DURATION, fallback);
 }

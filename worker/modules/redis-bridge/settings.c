@@ -25,8 +25,11 @@ bool settings_has_topic(ferry_str topic) {
     return bsearch(&topic, settings.topics, settings.topic_count, sizeof(char *), topic_compare);
 }
 
-static int64_t number_read(ferry_module *m, const char *key, int64_t fallback, int64_t most) {
-    int64_t value = ferry_setting_int(m, key, fallback);
+typedef int64_t number_reader(ferry_module *m, const char *key, int64_t fallback);
+
+static int64_t number_read(ferry_module *m, number_reader *read, const char *key, int64_t fallback,
+                           int64_t most) {
+    int64_t value = read(m, key, fallback);
     char reason[128];
     snprintf(reason, sizeof reason, "setting \"%s\" must be from 1 to %" PRId64, key, most);
     if (value < 1 || value > most) ferry_module_fail(m, reason);
@@ -61,10 +64,10 @@ int settings_read(ferry_module *m) {
     settings.user = ferry_setting(m, "user", NULL);
     settings.password = ferry_setting(m, "password", NULL);
     settings.stream = ferry_setting(m, "stream", "ferry");
-    settings.max_stream = number_read(m, "max_stream", 100000, INT32_MAX);
-    settings.max_backlog = number_read(m, "max_backlog", 16L * MIB, 256L * MIB);
-    settings.max_message = number_read(m, "max_message", MIB, 16L * MIB);
-    settings.timeout = number_read(m, "timeout", 10000, INT32_MAX);
+    settings.max_stream = number_read(m, ferry_setting_int, "max_stream", 100000, INT32_MAX);
+    settings.max_backlog = number_read(m, ferry_setting_size, "max_backlog", 16L * MIB, 256L * MIB);
+    settings.max_message = number_read(m, ferry_setting_size, "max_message", MIB, 16L * MIB);
+    settings.timeout = number_read(m, ferry_setting_duration, "timeout", 10000, INT32_MAX);
     if (settings.user && !settings.password)
         return ferry_module_fail(m, "\"user\" needs a \"password\" beside it");
     if (!settings.stream[0] || strlen(settings.stream) > LONGEST_STREAM_NAME)

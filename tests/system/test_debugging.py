@@ -57,7 +57,8 @@ def test_gdb_stops_in_a_method_of_a_module_that_is_gone_from_disk(start, author)
 
 
 def test_gdb_stops_in_the_registration(author):
-    (author.folder / "ferry.yaml").write_text(f"modules: [{build(author)}]")
+    (author.folder / "ferry.yaml").write_text(
+        f"modules: [{build(author)}]\nlisten: rpc://127.0.0.1:0")
     printed = gdb(author, "follow-fork-mode", "-ex kill")
     assert re.search(r"ferry_module_init \(m=0x\w+\) at module.c:11", printed)
 

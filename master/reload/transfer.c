@@ -121,7 +121,9 @@ static void transfer_try(transfer *t) {
     if (trial->state == CHILD_READY && !trial->fate) {
         transfer_show(t, trial);
     } else if (trial->last_crash && !trial->proven) {
-        transfer_decide(t, VERDICT_REFUSED, trial->last_crash);
+        char *why = must_format("the trial worker %s", trial->last_crash);
+        transfer_decide(t, VERDICT_REFUSED, why);
+        free(why);
     } else {
         transfer_decide(t, VERDICT_RETRY, "");
         if (trial->state == CHILD_ABSENT) child_start(trial);

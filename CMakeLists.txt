@@ -70,6 +70,7 @@ add_executable(ferry master/main.c)
 target_link_libraries(ferry PRIVATE ferry_shared ferry_worker ferry_master)
 target_link_options(ferry PRIVATE -Wl,--as-needed
                     -Wl,--dynamic-list=${PROJECT_SOURCE_DIR}/shared/include/ferry.exports)
+set_property(TARGET ferry PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/shared/include/ferry.exports)
 
 ferry_part(ferry_harness_objects worker/harness)
 add_library(ferry_harness STATIC)

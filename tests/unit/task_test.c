@@ -1,5 +1,9 @@
 /* Tasks and suspended calls: each ends in exactly one outcome. */
 #include "tests/unit/support.h"
+#include "worker/self.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { QUEUE = 16 };
 
@@ -244,9 +248,12 @@ TEST(payloads_work_from_nothing_to_the_message_limit) {
 }
 
 TEST(a_harness_inherits_no_result_from_the_one_before) {
-    START(init, "max_message=1KiB");
+    START(init);
     assert_echoes(500);
+    uintptr_t cell = (uintptr_t)segment_ring(&self.segment, 0).memory->cells;
     ferry_harness_stop();
+    void *page = (void *)(cell - cell % (uintptr_t)getpagesize()); /* the next must lie elsewhere */
+    ck_assert(mmap(page, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == page);
     START(init);
     assert_echoes(500);
 }

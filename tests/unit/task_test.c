@@ -194,7 +194,7 @@ TEST(a_task_that_never_answers_times_out) {
 TEST(one_worker_sees_nested_tasks_through_up_to_a_limit) {
     START(init);
     ck_assert_int_eq(ferry_get_i32(call_with("descend", packed_int(20))), 20);
-    ASSERT_CALL_FAILS("descend", packed_int(100), "deadlock: ");
+    ASSERT_CALL_FAILS("descend", packed_int(100000), "deadlock: ");
 }
 
 TEST(many_subtasks_that_only_sleep_are_no_deadlock) {

@@ -39,9 +39,9 @@ void question_refuse(const party *asker, uint64_t future, int code) {
     reply_send(asker->id, asker->reads_bus, future, code, FERRY_STR(""));
 }
 
-static question *question_add(question fields) {
-    question *q = must_alloc(sizeof *q + fields.awaited_count * sizeof *q->awaited);
-    *q = fields;
+static question *question_add(const question *fields) {
+    question *q = must_alloc(sizeof *q + fields->awaited_count * sizeof *q->awaited);
+    *q = *fields;
     map_put(&by_token, map_number(&q->token), q);
     asked *group = q->target ? map_get(&by_target, map_number(&q->target)) : NULL;
     if (q->target && !group) {
@@ -69,18 +69,18 @@ static void question_close(question *q, int code, ferry_str payload) {
 
 uint64_t question_to_handle(const party *asker, uint64_t future, ferry_handle target) {
     return question_add(
-               (question){{0}, ++last_token, future, target, asker->id, asker->reads_bus, 0})
+               &(question){{0}, ++last_token, future, target, asker->id, asker->reads_bus, 0})
         ->token;
 }
 
 uint64_t question_to_all(const party *asker, uint64_t future) {
-    question *q = question_add((question){{0},
-                                          ++last_token,
-                                          future,
-                                          0,
-                                          asker->id,
-                                          asker->reads_bus,
-                                          (uint32_t)routing_host->readers(NULL)});
+    question *q = question_add(&(question){{0},
+                                           ++last_token,
+                                           future,
+                                           0,
+                                           asker->id,
+                                           asker->reads_bus,
+                                           (uint32_t)routing_host->readers(NULL)});
     routing_host->readers(q->awaited);
     if (!q->awaited_count) question_close(q, 0, FERRY_STR(""));
     return last_token;
@@ -130,7 +130,7 @@ void question_unpack_all(ferry_in *in) {
         uint64_t f[6];
         for (size_t i = 0; i < COUNT_OF(f); i++) f[i] = ferry_get_u64(in);
         question *q =
-            question_add((question){{0}, f[0], f[1], f[2], (uint32_t)f[3], f[4], (uint32_t)f[5]});
+            question_add(&(question){{0}, f[0], f[1], f[2], (uint32_t)f[3], f[4], (uint32_t)f[5]});
         for (size_t i = 0; i < q->awaited_count; i++) q->awaited[i] = ferry_get_u32(in);
     }
 }

@@ -192,7 +192,7 @@ TEST(a_task_that_never_answers_times_out) {
 }
 
 TEST(one_worker_sees_nested_tasks_through_up_to_a_limit) {
-    START(init);
+    START(init, "task_queue=131072");
     ck_assert_int_eq(ferry_get_i32(call_with("descend", packed_int(20))), 20);
     ASSERT_CALL_FAILS("descend", packed_int(100000), "deadlock: ");
 }

@@ -20,6 +20,11 @@ def client_ports(pid):
     return {int(row[2][-4:], 16) for row in rows if f"socket:[{row[9]}]" in links}
 
 
+def role_of(pid):
+    """From the process itself: in a long run its pid has had other owners, in other roles."""
+    return Path(f"/proc/{pid}/cmdline").read_text().rstrip("\0").rpartition("\0")[2]
+
+
 class Signals:
     """Kills any of the master's children, and stops any process for a while."""
 
@@ -54,14 +59,15 @@ class Signals:
 
     def _kill(self, pid, began):
         """The victim stands still first, so that what it holds can be read."""
-        ports, journal = set(), self._journal
+        role, ports, journal = None, set(), self._journal
         self._freeze(pid)
         with contextlib.suppress(FileNotFoundError, PermissionError):
+            role = role_of(pid)
             ports = client_ports(pid)
         os.kill(pid, signal.SIGKILL)
         wait_for(lambda: process.state(pid) is None, f"the master to reap {pid}")
         journal.catch_up()
-        self._history.kills.append(Kill(pid, journal.roles.pop(pid, None), began, monotonic(),
+        self._history.kills.append(Kill(pid, role, began, monotonic(),
                                         journal.held.pop(pid, set()), ports,
                                         journal.tasks.get(pid)))
 

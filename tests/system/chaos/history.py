@@ -3,7 +3,7 @@ import collections
 import itertools
 from dataclasses import dataclass, field
 
-IO_WORKER, TASK_WORKER = 1, 2
+TASK_WORKER = "task"
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Call:
 @dataclass
 class Kill:
     pid: int
-    role: int  # None for a process that has run no module
+    role: str
     began: float
     ended: float  # the master has reaped it
     held: set  # sessions and lives of actors
@@ -79,7 +79,7 @@ class Journal:
     def __init__(self, path, history):
         path.touch()
         self.path, self._history, self._position = path, history, 0
-        self.roles, self.tasks, self.held = {}, {}, collections.defaultdict(set)
+        self.tasks, self.held = {}, collections.defaultdict(set)
 
     def catch_up(self):
         with self.path.open("rb") as file:
@@ -92,7 +92,7 @@ class Journal:
 
     def _apply(self, event, pid, number):
         if event == "start":
-            self.roles[pid], self.tasks[pid], self.held[pid] = number, None, set()
+            self.tasks[pid], self.held[pid] = None, set()
         elif event == "hold":
             self.held[pid].add(number)
         elif event == "free":

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(ferry VERSION 0.1.0 LANGUAGES C)
 
 option(FERRY_TESTS "Build the unit tests and the modules that system tests load" OFF)
@@ -67,7 +67,20 @@ target_link_libraries(ferry_worker PUBLIC PkgConfig::nettle ${gcc_folder}/libbac
 target_link_libraries(ferry_master PUBLIC PkgConfig::yaml PkgConfig::json PkgConfig::nettle m)
 
 add_executable(ferry master/main.c)
-target_link_libraries(ferry PRIVATE ferry_shared ferry_worker ferry_master)
+if(FERRY_SANITIZE OR NOT CMAKE_BUILD_TYPE MATCHES "^Rel")
+  target_link_libraries(ferry PRIVATE ferry_shared ferry_worker ferry_master)
+else()
+  # A request passes through many small files, so the server's own copy is optimised as a whole.
+  ferry_part(ferry_shared_whole shared)
+  ferry_part(ferry_worker_whole worker "modules/|harness/")
+  foreach(target ferry ferry_shared_whole ferry_worker_whole)
+    target_compile_options(${target} PRIVATE -O3 -flto)
+  endforeach()
+  set_target_properties(ferry_shared_whole ferry_worker_whole PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_options(ferry PRIVATE -O3 -flto=auto)
+  target_link_libraries(ferry PRIVATE ferry_shared_whole ferry_worker_whole ferry_master
+                                      $<TARGET_PROPERTY:ferry_worker,INTERFACE_LINK_LIBRARIES>)
+endif()
 target_link_options(ferry PRIVATE -Wl,--as-needed
                     -Wl,--dynamic-list=${PROJECT_SOURCE_DIR}/shared/include/ferry.exports)
 set_property(TARGET ferry PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/shared/include/ferry.exports)

@@ -76,6 +76,10 @@ static char *buffer_relocate(buffer *b, unsigned order) {
 }
 
 char *buffer_grow(buffer *b, size_t room) {
+    if (!b->data && room <= 1U << SMALLEST_ORDER && pool.free[SMALLEST_ORDER]) { /* most do */
+        pool.live += b->capacity = 1U << SMALLEST_ORDER;
+        return b->data = pool_take(SMALLEST_ORDER);
+    }
     size_t length = buffer_length(b);
     if (room > ((size_t)1 << LARGEST_ORDER) - length) return NULL;
     if (b->data && room <= b->capacity - b->tail) return b->data + b->tail;

@@ -14,6 +14,7 @@ static inline void *recycler_take(recycler *r, size_t size) {
     void *object = r->first;
     if (UNLIKELY(!object)) return must_alloc(size);
     r->first = *(void **)object;
+    __builtin_prefetch(r->first, 1);
     return object;
 }
 

@@ -12,6 +12,8 @@ typedef struct header {
 
 enum { ALLOWANCE = sizeof(header) + RECORD_LONGEST_NAME + RECORD_LONGEST_KEY + 8, PAGE = 1 << 16 };
 
+enum { PREFETCH_BYTES = 512 };
+
 size_t stream_overhang_for(size_t largest_payload) {
     return roundup(largest_payload + ALLOWANCE, (size_t)PAGE);
 }
@@ -30,9 +32,10 @@ static uint64_t position_after(stream s, uint64_t position, size_t size) {
 
 uint64_t stream_read(stream s, uint64_t position, record *r) {
     const char *at = s.memory + (position & (s.size - 1));
-    header h;
-    memcpy(&h, at, sizeof h);
-    __asm__ volatile("" ::: "memory"); /* each length is read once */
+    const volatile header *from = (const header *)at; /* each length is read once */
+    header h = {from->payload, from->name,   from->key,  from->type,
+                from->code,    from->target, from->token};
+    __builtin_prefetch(at + PREFETCH_BYTES);
     if (UNLIKELY(record_size(&h) > s.overhang || h.name > RECORD_LONGEST_NAME ||
                  h.key > RECORD_LONGEST_KEY))
         return 0;
@@ -80,7 +83,17 @@ int stream_put(stream_writer *w, const record *r) {
         if (!(at = buffer_reserve(&w->backlog, size))) return FERRY_ENOMEM;
         buffer_commit(&w->backlog, size);
     }
-    put_part(put_part(put_part(mempcpy(at, &h, sizeof h), r->name), r->key), r->payload);
+    /* Field by field: a wide copy of narrow stores that were just made would stall. */
+    volatile header *to = (header *)at;
+    to->payload = h.payload;
+    to->name = h.name;
+    to->key = h.key;
+    to->type = h.type;
+    to->code = h.code;
+    to->target = h.target;
+    to->token = h.token;
+    __builtin_prefetch(at + PREFETCH_BYTES, 1);
+    put_part(put_part(put_part(at + sizeof h, r->name), r->key), r->payload);
     return 0;
 }
 

@@ -45,6 +45,9 @@ static inline uint64_t reader_integer(ferry_in *in, int64_t lowest, uint64_t hig
     if (LIKELY(left && *at < 0x80)) return *in->at++;
     if (left >= 3 && *at == 0xcd) return in->at += 3, (uint64_t)at[1] << 8 | at[2];
     if (left >= 2 && *at == 0xcc) return in->at += 2, at[1];
+    if (left >= 5 && *at == 0xce && at[1] < 0x80)
+        return in->at += 5,
+               (uint64_t)at[1] << 24 | (uint64_t)at[2] << 16 | (uint64_t)at[3] << 8 | at[4];
     return reader_wide_integer(in, lowest, highest);
 }
 

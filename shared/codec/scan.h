@@ -18,8 +18,17 @@ extern const uint8_t scan_plain_sizes[256];
 static inline size_t scan_plain(const uint8_t *bytes, size_t length, uint64_t count) {
     size_t offset = 0;
     for (; count; count--) {
-        if (UNLIKELY(offset >= length || !scan_plain_sizes[bytes[offset]])) return SIZE_MAX;
-        offset += scan_plain_sizes[bytes[offset]];
+        if (UNLIKELY(offset >= length)) return SIZE_MAX;
+        uint8_t first = bytes[offset];
+        /* A branch that is predicted lets the next value be read before this one has loaded. */
+        if (first < 0x80)
+            offset += 1;
+        else if (first == 0xcd)
+            offset += 3;
+        else if (LIKELY(scan_plain_sizes[first]))
+            offset += scan_plain_sizes[first];
+        else
+            return SIZE_MAX;
     }
     return offset;
 }

@@ -95,7 +95,8 @@ int ferry_await(ferry_call *call, ferry_future id, ferry_fn *next, void *arg) {
 
     if (call->protocol->suspend) call->protocol->suspend(call, id);
     suspension *s = recycler_take(&spare, sizeof *s);
-    *s = (suspension){*call, next};
+    s->call = *call;
+    s->next = next;
     s->call.arg = arg;
     s->call.reply = NULL;
     s->call.explained = false;

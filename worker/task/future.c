@@ -42,12 +42,19 @@ static void slots_grow(void) {
     slot_count += SLAB_FUTURES;
 }
 
+/* With thousands in flight, the next one has left the nearest caches. NULL is harmless. */
+static inline void future_prefetch(const future *f) {
+    for (uintptr_t at = 0; at < sizeof *f; at += 64)
+        __builtin_prefetch((void *)((uintptr_t)f + at), 1);
+}
+
 /* A free slot has no `listeners_end`, and the id that its next future will have. */
 future *future_new(void) {
     MUST(self_on_loop);
     if (UNLIKELY(!free_slots)) slots_grow();
     future *f = free_slots;
     free_slots = f->next;
+    future_prefetch(free_slots);
     scope now = scope_now();
     f->status = FERRY_PENDING;
     f->heard = f->uncancellable = false;
@@ -92,7 +99,7 @@ static int future_store(future *f, ferry_str outcome) {
     char *room = fits ? f->small : buffer_reserve(&f->large, outcome.len + 1);
     f->small_length = fits ? (uint8_t)outcome.len : 0;
     if (!room) return FERRY_ENOMEM;
-    if (fits)
+    if (outcome.len <= 8)
         for (size_t i = 0; i < outcome.len; i++) room[i] = outcome.ptr[i];
     else
         memcpy(room, outcome.ptr, outcome.len);
@@ -200,6 +207,8 @@ void future_run_listeners(void) {
     for (bool spent = false; queue && !spent;) {
         future *f = queue;
         if (!(queue = f->next)) queue_end = &queue;
+        future_prefetch(queue);
+        __builtin_prefetch(f->listeners);
         spent = future_notify(f);
         if (UNLIKELY(f->listeners)) {
             if (!(f->next = queue)) queue_end = &f->next;

@@ -103,7 +103,8 @@ static void task_finish(ferry_call *call, int code, ferry_str outcome) {
     r->cell->used_bus = outbox_sent() != r->sent_before;
     if (UNLIKELY(r->cell->used_bus)) outbox_wait_until_on_bus();
     r->cell->code = (int16_t)MAX(code, INT16_MIN);
-    task_payload result = r->cell->result;
+    task_payload result = {0};
+    if (UNLIKELY(outcome.len > TASK_INLINE_BYTES)) result = r->cell->result;
     lent_add(r->cell, task_cell_finish(r->cell), result);
     r->finished = true;
     producer_wake(r->producer);
@@ -128,7 +129,7 @@ static void deadline_publish(void) {
                           memory_order_relaxed);
 }
 
-static bool runner_run_one(uint32_t producer);
+static bool runner_run_one(uint32_t producer, uint64_t now);
 
 static void wait_tick(timer *t) {
 }
@@ -151,7 +152,7 @@ static int wait_step(uint64_t began) {
                      task_ring_has_work(segment_ring(&self.segment, self.index));
     if (unclaimed && (current->outer || turn_time >= began + HELP_AFTER_MS)) {
         if (!stack_has_room()) return FERRY_EDEADLOCK;
-        runner_run_one(self.index);
+        runner_run_one(self.index, turn_time);
         timer_start(&tick, 0);
     } else {
         timer_start(&tick, unclaimed ? began + HELP_AFTER_MS : current->deadline);
@@ -193,12 +194,12 @@ static void task_see_through(running *r) {
     }
 }
 
-static void task_run(running *r) {
+static void task_run(running *r, uint64_t now) {
     ferry_out reply = {0};
     const task *t = task_by_id(r->cell->task);
     ferry_str args = payload_bytes(r->cell, r->cell->args, r->producer);
     ferry_call call = {.args = reader_over(args), .reply = &reply, .detail = r};
-    if (UNLIKELY(!t || !args.ptr || turn_roughly_now() >= r->deadline)) {
+    if (UNLIKELY(!t || !args.ptr || now >= r->deadline)) {
         task_finish(&call, t && args.ptr ? FERRY_ETIMEOUT : FERRY_EUNKNOWN, FERRY_STR(""));
         return;
     }
@@ -214,7 +215,7 @@ static void task_run(running *r) {
     writer_free(&reply);
 }
 
-static bool runner_run_one(uint32_t producer) {
+static bool runner_run_one(uint32_t producer, uint64_t now) {
     task_ring ring = segment_ring(&self.segment, producer);
     task_cell *cell = task_ring_claim(ring, self.index);
     if (!cell) return false;
@@ -234,7 +235,7 @@ static bool runner_run_one(uint32_t producer) {
     current = &r;
     deadline_publish();
     list *holder = future_hold_new(&r.held);
-    task_run(&r);
+    task_run(&r, now);
     future_hold_new(holder);
     if (UNLIKELY(r.waited)) ferry_release(r.waited);
     while (UNLIKELY(!list_empty(&r.held))) future_let_go(CONTAINER_OF(r.held.next, future, held));
@@ -258,7 +259,8 @@ static void runner_run(void) {
         uint32_t producer = next_ring, taken = 0;
         next_ring = (next_ring + 1) % seats;
         bool spent = false;
-        for (uint64_t began = turn_roughly_now(); !spent && runner_run_one(producer); taken++)
+        for (uint64_t began = turn_roughly_now(); !spent && runner_run_one(producer, began);
+             taken++)
             spent = turn_spent() || turn_roughly_now() != began;
         empty = taken ? 0 : empty + 1;
         if (taken && segment_seat(&self.segment, producer)->bell.cpu != self.seat->bell.cpu)

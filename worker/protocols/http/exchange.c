@@ -12,13 +12,23 @@ enum { LARGEST_KEPT_BUFFER = 4096 };
 static recycler spare;
 
 /* The last exchange leaves these to the next, which is usually about to need the same. */
-static buffer spare_fields, spare_reply;
+typedef struct bequest {
+    char *data;
+    size_t capacity;
+} bequest;
+static bequest spare_fields, spare_reply;
 
-static inline void buffer_bequeath(buffer *from, buffer *to) {
+static inline void buffer_bequeath(buffer *from, bequest *to) {
     if (UNLIKELY(to->data || from->capacity > LARGEST_KEPT_BUFFER))
         buffer_free(from);
     else
-        *to = (buffer){.data = from->data, .capacity = from->capacity};
+        *to = (bequest){from->data, from->capacity};
+}
+
+static inline void buffer_inherit(buffer *empty, bequest *from) {
+    empty->data = from->data;
+    empty->capacity = (uint32_t)from->capacity;
+    *from = (bequest){0};
 }
 
 exchange *exchange_new(void) {
@@ -26,9 +36,8 @@ exchange *exchange_new(void) {
     exchange *x = recycler_take(&spare, sizeof *x);
     *x = blank;
     x->began = turn_time;
-    x->fields = spare_fields;
-    x->reply.bytes = spare_reply;
-    spare_fields = spare_reply = (buffer){0};
+    buffer_inherit(&x->fields, &spare_fields);
+    buffer_inherit(&x->reply.bytes, &spare_reply);
     return x;
 }
 

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-enum { BATCH_BYTES = 64 * 1024 };
+enum { SHORT_RESULT = 256, BATCH_BYTES = 64 * 1024 };
 
 typedef struct method {
     entry entry;
@@ -59,6 +59,12 @@ static void rpc_finish(ferry_call *call, int code, ferry_str outcome) {
     ferry_str id = {packed, (uintptr_t)call->detail >> 8};
     if (UNLIKELY(code)) failure_note(call, id, code, outcome);
     if (!id.len) return;
+    if (LIKELY(!code && outcome.len - 1 < SHORT_RESULT)) {
+        char reply[REPLY_LONGEST_FRONT + SHORT_RESULT];
+        char *end = mempcpy(reply_put_front(reply, id), outcome.ptr, outcome.len);
+        ferry_write(call->ctx, (ferry_str){reply, (size_t)(end - reply)});
+        return;
+    }
     ferry_out out = {0};
     if (UNLIKELY(code)) {
         reply_put_failure(&out, id, code, outcome);

@@ -73,11 +73,15 @@ else()
   # A request passes through many small files, so the server's own copy is optimised as a whole.
   ferry_part(ferry_shared_whole shared)
   ferry_part(ferry_worker_whole worker "modules/|harness/")
+  set(whole -O3 -flto)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    list(APPEND whole -mstringop-strategy=libcall) # `rep stos` is slow to start on a small struct
+  endif()
   foreach(target ferry ferry_shared_whole ferry_worker_whole)
-    target_compile_options(${target} PRIVATE -O3 -flto)
+    target_compile_options(${target} PRIVATE ${whole})
   endforeach()
   set_target_properties(ferry_shared_whole ferry_worker_whole PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  target_link_options(ferry PRIVATE -O3 -flto=auto)
+  target_link_options(ferry PRIVATE ${whole} -flto=auto)
   target_link_libraries(ferry PRIVATE ferry_shared_whole ferry_worker_whole ferry_master
                                       $<TARGET_PROPERTY:ferry_worker,INTERFACE_LINK_LIBRARIES>)
 endif()

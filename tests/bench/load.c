@@ -17,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 enum { GREETINGS_AT_ONCE = 64, EVENTS_AT_ONCE = 64, SILENCE_SECONDS = 20, LONGEST_US = 1000000 };
@@ -116,10 +117,19 @@ static uint64_t run_percentile_us(const struct run *run, double share) {
     return run->longest_ns / 1000;
 }
 
+/* A load that sleeps wakes when its next batch falls due. */
+static long load_patience_ns(const struct load *load, const struct run *run) {
+    if (run && load->spins) return 0;
+    if (!run || run->interval_ns <= 0) return 100000000;
+    uint64_t interval = run->interval_ns < 1 ? 1 : (uint64_t)run->interval_ns;
+    return (long)(interval - (clock_ns() - run->start_ns) % interval);
+}
+
 /* Takes in what has arrived. `run` is NULL during the greetings. */
 static void load_poll(struct load *load, struct run *run) {
     struct epoll_event events[EVENTS_AT_ONCE];
-    int ready = epoll_wait(load->epoll, events, EVENTS_AT_ONCE, run && load->spins ? 0 : 100);
+    struct timespec patience = {0, load_patience_ns(load, run)};
+    int ready = epoll_pwait2(load->epoll, events, EVENTS_AT_ONCE, &patience, NULL);
     if (ready < 0 && errno != EINTR) err(1, "epoll_wait");
     for (int i = 0; i < ready; i++) {
         struct client *client = events[i].data.ptr;
@@ -186,6 +196,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[4], "churn")) load.pattern = PATTERN_CHURN;
     if (!strcmp(argv[4], "broadcast")) load.pattern = PATTERN_BROADCAST;
     if (!strcmp(argv[5], "tls")) load.tls = tls_new();
+    prctl(PR_SET_TIMERSLACK, 1);
     load.spins = !strcmp(argv[6], "spin");
     load.clients = array_new(load.count, sizeof(struct client));
     load.idle = array_new(load.count, sizeof(struct client *));

@@ -16,7 +16,7 @@ static const turn_driver *driver;
 static turn_source *sources;
 
 static struct {
-    uint64_t end;
+    uint64_t end, seen;    /* the latter is the last reading of the clock */
     unsigned stride, left; /* pieces of work between two readings of the clock */
 } budget;
 
@@ -49,8 +49,8 @@ uint64_t ferry_now(void) {
     return turn_now();
 }
 
-static void budget_start(uint64_t end) {
-    budget.end = end;
+static void budget_start(uint64_t length) {
+    budget.end = budget.seen + length;
     budget.stride = budget.left = 2;
 }
 
@@ -59,7 +59,8 @@ bool turn_spent(void) {
     if (LIKELY(--budget.left)) return false;
     if (budget.stride < LONGEST_STRIDE) budget.stride *= 2;
     budget.left = budget.stride;
-    return turn_tick() >= budget.end + (uint64_t)conn_unsettled() * FLUSH_COST_NS;
+    budget.seen = turn_tick();
+    return budget.seen >= budget.end + (uint64_t)conn_unsettled() * FLUSH_COST_NS;
 }
 
 static void sources_flush(void) {
@@ -68,13 +69,13 @@ static void sources_flush(void) {
 }
 
 void turn_run_from(uint64_t now, uint64_t length) {
-    uint64_t end = now;
+    budget.seen = now;
     wheel_run(turn_time);
     for (turn_source *s = sources; s; s = s->next) {
-        budget_start(end += length);
+        budget_start(length);
         if (s->run) s->run();
     }
-    budget_start(end + length);
+    budget_start(length);
     future_run_listeners();
     sources_flush(); /* other processes start on it while the sockets are written */
     if (conn_settle_all()) sources_flush();

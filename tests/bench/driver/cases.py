@@ -1,9 +1,12 @@
 """The table of cases and their targets."""
+from dataclasses import replace
+
 from . import bridge, trials
 from . import workloads as w
 from .case import Case, Limit, Versus
 from .trials import Measure
 
+ADD_SHARING = replace(w.add(16), two_cpus=True)
 FLOOR = Versus("floor")
 SCALING: list[Versus | Limit] = [Versus("10,000", 1), Versus("10,000", 1, Measure.BYTES)]
 
@@ -37,9 +40,9 @@ CASES = [
          [Versus("Netty", 2), FLOOR]),
     Case("handle", "64-byte writes from a task worker to a connection", w.flood(10_000),
          [Versus("Netty", 2)]),
-    Case("flooded", "`add` while a task worker floods another connection", w.add(16),
+    Case("flooded", "`add` while a task worker floods another connection", ADD_SHARING,
          [Versus("idle", 1 / 2, Measure.P99)], trials.short_calls_beside_flood,
-         {"idle": (trials.short_calls, w.add(16))}),
+         {"idle": (trials.short_calls, ADD_SHARING)}),
     Case("kv-get", "`kv` GET, 64 connections, 16 deep", w.kv("GET", 64, 16),
          [Versus("Redis", 2), FLOOR]),
     Case("kv-set", "`kv` SET, 64 connections, 16 deep", w.kv("SET", 64, 16),

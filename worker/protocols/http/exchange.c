@@ -32,9 +32,8 @@ static inline void buffer_inherit(buffer *empty, bequest *from) {
 }
 
 exchange *exchange_new(void) {
-    static const exchange blank; /* copying it is quicker than the compiler's way of zeroing */
     exchange *x = recycler_take(&spare, sizeof *x);
-    *x = blank;
+    *x = (exchange){0};
     x->began = turn_time;
     buffer_inherit(&x->fields, &spare_fields);
     buffer_inherit(&x->reply.bytes, &spare_reply);

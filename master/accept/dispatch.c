@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -234,7 +235,23 @@ static void note_no_room(generation *g) {
     master_count(accept_pauses, 1);
 }
 
+/* In a stream of new connections, each would have the master interrupt a worker that shares its
+ * CPU, for a batch of one. Letting that worker go first idles nothing, and the batches grow. */
+static void yield_to_busy_worker(void) {
+    static uint64_t last_accept;
+    bool streaming = uv_now(master.loop) - last_accept <= 1, interrupted = false;
+    last_accept = uv_now(master.loop);
+    if (!streaming || !generation_current) return;
+    int cpu = sched_getcpu();
+    CHILD_EACH(c, generation_current) {
+        bool busy = (c->seat->turn & 1) || child_unread(c);
+        interrupted |= c->role == LAUNCH_IO && busy && c->seat->bell.cpu == cpu;
+    }
+    if (interrupted) sched_yield();
+}
+
 bool dispatch_accept(listener *l) {
+    yield_to_busy_worker();
     size_t room = room_for_newcomers();
     generation *takers = room ? first_stop(l) : generation_current;
     size_t most = held_count ? 0 : MIN(MIN(room, room_in(takers)), ARRIVAL_BATCH);

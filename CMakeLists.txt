@@ -77,9 +77,8 @@ else()
   if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     list(APPEND whole -mstringop-strategy=libcall) # `rep stos` is slow to start on a small struct
   endif()
-  foreach(target ferry ferry_shared_whole ferry_worker_whole)
-    target_compile_options(${target} PRIVATE ${whole})
-  endforeach()
+  target_compile_options(ferry_shared_whole PRIVATE ${whole})
+  target_compile_options(ferry_worker_whole PRIVATE ${whole})
   set_target_properties(ferry_shared_whole ferry_worker_whole PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_link_options(ferry PRIVATE ${whole} -flto=auto)
   target_link_libraries(ferry PRIVATE ferry_shared_whole ferry_worker_whole ferry_master

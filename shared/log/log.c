@@ -80,7 +80,6 @@ static void log_text(ferry_level level, ferry_str text) {
 __attribute__((format(printf, 2, 0))) static void log_print(ferry_level level, const char *format,
                                                             va_list args) {
     char text[LINE_BYTES];
-    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): every caller starts it */
     if (level >= log_threshold && vsnprintf(text, sizeof text, format, args) >= 0)
         log_text(level, text_from(text));
 }

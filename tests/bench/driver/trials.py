@@ -105,11 +105,12 @@ def short_calls_beside_tasks(rig: Rig, name: str, workload: Workload) -> Samples
 
 def short_calls_beside_flood(rig: Rig, name: str, workload: Workload) -> Samples:
     """The task worker writes to another connection as fast as it can. It and that connection's
-    reader have what the timed load leaves of its CPU, so that they do not delay the timing itself."""
+    reader get only what the timed load leaves of its CPU, so that they do not delay the timing."""
     flood = replace(workloads.flood(10_000), two_cpus=True)
     with warmed(rig, name, flood) as flooded, Load(rig, flooded.server, workload) as load:
         workers = ferry_status(rig, flooded.server)["workers"]
-        for pid in [flooded.child.pid, *(each["pid"] for each in workers if each["role"] == "task")]:
+        writers = [each["pid"] for each in workers if each["role"] == "task"]
+        for pid in [flooded.child.pid, *writers]:
             os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
         while True:
             flooded.start(rig.seconds + 0.1)

@@ -68,10 +68,14 @@ char *url_host(const listener_config *l) {
     return must_copy(host, strcspn(host, host[-1] == '[' ? "]" : ":"));
 }
 
+bool url_same_address(const listener_config *a, const listener_config *b) {
+    return a->address_length == b->address_length &&
+           !memcmp(&a->address, &b->address, a->address_length);
+}
+
 bool url_conflicts(const listener_config *a, const listener_config *b) {
     if (a->address.ss_family != b->address.ss_family) return false;
-    bool same = a->address_length == b->address_length &&
-                !memcmp(&a->address, &b->address, a->address_length);
+    bool same = url_same_address(a, b);
     if (a->address.ss_family == AF_INET) {
         const struct sockaddr_in *x = (const void *)&a->address, *y = (const void *)&b->address;
         return x->sin_port && x->sin_port == y->sin_port &&

@@ -9,6 +9,8 @@
  * name is resolved here, to its first IPv4 address or else its first IPv6 one. */
 int url_parse(listener_config *l, const char *url, place at, problem *p);
 
+bool url_same_address(const listener_config *a, const listener_config *b);
+
 /* Whether two listeners could not both be bound. */
 bool url_conflicts(const listener_config *a, const listener_config *b);
 

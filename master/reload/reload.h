@@ -10,19 +10,10 @@
 void reload_request(message_type kind, bool force, list *client);
 
 void reload_advance(void);
-void reload_tick(uint64_t interval);
 bool reload_in_progress(void);
 
 /* The server is stopping. */
 void reload_abort(void);
-
-/* Changes whenever the generation that connections should move to does, so that a worker's late
- * words about an earlier one are known for what they are. */
-uint64_t reload_round(void);
-bool reload_allows_moves(void);
-
-void reload_heard(child *c, message *m);
-void reload_refused(const child *sender, const char *why);
 
 /* Returns whether the reload has reported the crash, as the reason for its own failure. */
 bool reload_child_crashed(const child *c, const char *report);

@@ -7,7 +7,6 @@
 
 #include "master/broker/broker.h"
 #include "master/master.h"
-#include "master/reload/reload.h"
 #include "master/supervise/watchdog.h"
 #include "shared/base/clock.h"
 
@@ -29,14 +28,32 @@ typedef struct transfer {
 } transfer;
 
 static list transfers = LIST_INIT(transfers);
-static uint64_t last_number;
+static uint64_t last_number, round_number;
+static problem refusal;
+static bool is_suspended;
+
+uint64_t transfer_round(void) {
+    return round_number;
+}
+
+const char *transfer_refusal(void) {
+    return refusal.text[0] ? refusal.text : NULL;
+}
+
+void transfer_suspend(bool suspended) {
+    is_suspended = suspended;
+}
+
+void transfer_carry(carrier *c) {
+    CARRY(c, round_number);
+}
 
 void transfer_retire(child *c) {
     const generation *target = generation_current;
     if (c->state == CHILD_READY) c->deadline = clock_ms() + target->config->drain_timeout;
     c->state = CHILD_RETIRING;
     ferry_out body = {0};
-    ferry_put_uint(&body, reload_round());
+    ferry_put_uint(&body, round_number);
     ferry_put_bool(&body, target->force);
     ferry_put_uint(&body, c->deadline);
     ferry_put_uint(&body, target->config->workers);
@@ -44,9 +61,24 @@ void transfer_retire(child *c) {
     child_send(c, MESSAGE_RETIRE, &body, NULL, 0);
 }
 
-void transfer_recall(child *c) {
-    c->state = CHILD_READY;
-    child_send(c, MESSAGE_STAY, NULL, NULL, 0);
+static void child_redirect(child *c) {
+    bool current = c->generation == generation_current;
+    if (c->state == CHILD_RETIRING && current && !c->renewed) {
+        c->state = CHILD_READY;
+        child_send(c, MESSAGE_STAY, NULL, NULL, 0);
+    } else if (c->state == CHILD_RETIRING || (c->state == CHILD_READY && !current)) {
+        transfer_retire(c);
+    }
+}
+
+void transfer_redirect(void) {
+    round_number++;
+    refusal.text[0] = 0;
+    LIST_EACH(generation, g, &generations, link) {
+        CHILD_EACH(c, g) {
+            if (c->role == LAUNCH_IO) child_redirect(c);
+        }
+    }
 }
 
 static void receiver_tell(child *c, uint64_t number, bool taken) {
@@ -79,7 +111,10 @@ static void transfer_decide(transfer *t, verdict result, const char *why) {
     packet_close_fds(&t->sockets);
     buffer_free(&t->offer);
     free(t);
-    if (result == VERDICT_REFUSED && sender) reload_refused(sender, why);
+    if (result == VERDICT_REFUSED && sender && sender->generation->wanted) {
+        problem_set(&refusal, "%s", why);
+        master_advance_soon();
+    }
 }
 
 static void transfer_show(transfer *t, child *tester) {
@@ -144,8 +179,8 @@ void transfer_offered(child *sender, message *m) {
 
     bool whole =
         !m->body.error && count == t->count && t->socket_count <= count && !t->sockets.truncated;
-    bool wanted =
-        sender->state == CHILD_RETIRING && round == reload_round() && reload_allows_moves();
+    bool wanted = sender->state == CHILD_RETIRING && round == round_number && !is_suspended &&
+                  !master.stopping;
     if (!whole || !wanted || buffer_append(&t->offer, saved.ptr, saved.len))
         transfer_decide(t, VERDICT_RETRY, "");
     else if (has_state &&

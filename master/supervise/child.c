@@ -6,6 +6,7 @@
 #include "master/broker/broker.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
+#include "master/reload/survey.h"
 #include "master/reload/transfer.h"
 #include "master/reload/upgrade.h"
 #include "master/supervise/spawn.h"
@@ -140,7 +141,7 @@ static void child_said(message *m, void *arg) {
         transfer_restored(c, &m->body);
         return;
     default:
-        reload_heard(c, m);
+        survey_heard(c, m);
         break;
     }
     master_advance_soon();

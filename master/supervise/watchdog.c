@@ -5,6 +5,7 @@
 #include "master/broker/broker.h"
 #include "master/master.h"
 #include "master/reload/reload.h"
+#include "master/reload/survey.h"
 #include "master/reload/transfer.h"
 #include "master/supervise/staff.h"
 #include "shared/base/clock.h"
@@ -127,7 +128,7 @@ static void watchdog_tick(uv_timer_t *timer) {
         CHILD_EACH(c, g) hurry |= watch_child(c, check_memory);
     }
     transfer_tick(interval);
-    reload_tick(interval);
+    survey_tick(interval);
     master_advance();
     interval = hurry ? QUICK_TICK_MS : SLOW_TICK_MS;
     master_timer_start(&ticker, watchdog_tick, interval);

@@ -78,6 +78,14 @@ def test_a_save_that_fails_loses_no_connection(start):
     assert survivors(clients) == clients and odd.generation == 1
 
 
+def test_a_save_that_crashes_costs_its_workers_connections_and_the_command_says_so(start):
+    server = start(**release(on_save="crash"))
+    clients = marked(counters(server, 3))
+    server.expect_crash()
+    assert "3 were lost" in server.reload(**release())
+    assert not survivors(clients) and generations(counters(server, 1)) == [2]
+
+
 def test_a_receiver_killed_before_the_commit_loses_nothing_that_was_offered(start, gate):
     server = start(**release())
     clients = marked(counters(server, 100))  # so the first batch stops, and none has been taken

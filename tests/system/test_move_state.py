@@ -140,3 +140,18 @@ def test_connections_that_an_earlier_reload_deferred_are_compared_too(start):
     server.reload()
     assert generations([pinned]) == [1]
     pinned.ask("unpin")
+
+
+def test_connections_that_an_earlier_reload_deferred_need_room_too(start):
+    server = start(**release())
+    pinned = counters(server, 3)
+    for client in pinned:
+        client.ask("pin")
+    server.reload()
+    later = counters(server, 2)
+    assert "room for 4 of the 5" in server.reload_fails(max_connections=4)
+    server.reload(max_connections=5)
+    for client in pinned:
+        client.ask("unpin")
+    server.settle()
+    assert set(generations(pinned + later)) == {3}

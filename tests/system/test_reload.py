@@ -190,6 +190,16 @@ def test_a_busy_port_fails_the_reload_and_changes_nothing(server):
     assert server.rpc().call("add", 1, 2) == 3
 
 
+def test_a_host_that_overlaps_an_open_listener_is_refused_with_the_way_out(start):
+    server = start(listen=["rpc", "rpc+unix"])
+    narrow = server.url()
+    server.reload(listen=["rpc+unix"])
+    server.reload(listen=["rpc+unix", narrow])
+    said = server.reload_fails(listen=["rpc+unix", narrow.replace("127.0.0.1", "0.0.0.0")])
+    assert f"overlaps {narrow}" in said and "in the next" in said
+    assert server.rpc().call("add", 1, 2) == 3
+
+
 def test_rollback_runs_the_previous_snapshot_as_a_new_generation(start, compiled, folder):
     path = shutil.copy(compiled("probe"), folder)
     server = start(modules=["demo", path])

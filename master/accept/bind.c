@@ -49,6 +49,10 @@ int bind_socket(const struct sockaddr_storage *address, socklen_t length, int ty
     return -1;
 }
 
+const char *bind_path(const struct sockaddr_storage *address) {
+    return address->ss_family == AF_UNIX ? ((const struct sockaddr_un *)address)->sun_path : "";
+}
+
 uint64_t bind_file_identity(const char *path) {
     struct stat status;
     return lstat(path, &status) ? 0 : status.st_ino;

@@ -8,16 +8,9 @@
 
 #include <netinet/in.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <sys/un.h>
 
 list listeners = LIST_INIT(listeners);
 uint32_t listener_last_id;
-
-static const char *unix_path(const listener *l) {
-    return l->address.ss_family == AF_UNIX ? ((const struct sockaddr_un *)&l->address)->sun_path
-                                           : "";
-}
 
 listener *listener_adopt(int fd, const struct sockaddr_storage *address, socklen_t length) {
     listener *l = must_alloc(sizeof *l);
@@ -25,7 +18,7 @@ listener *listener_adopt(int fd, const struct sockaddr_storage *address, socklen
     l->id = ++listener_last_id;
     list_append(&listeners, &l->link);
     if (fd < 0) return l;
-    l->file_identity = bind_file_identity(unix_path(l));
+    l->file_identity = bind_file_identity(bind_path(&l->address));
     l->poll = must_alloc(sizeof *l->poll);
     MUST(uv_poll_init(master.loop, l->poll, fd) == 0);
     l->poll->data = l;
@@ -72,7 +65,7 @@ static void free_handle(uv_handle_t *handle) {
 static void listener_close(listener *l) {
     if (l->fd < 0) return;
     uv_close((uv_handle_t *)l->poll, free_handle);
-    bind_unlink(unix_path(l), l->file_identity);
+    bind_unlink(bind_path(&l->address), l->file_identity);
     fd_close(&l->fd);
 }
 

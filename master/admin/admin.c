@@ -2,20 +2,20 @@
  * the master's loop, and has a deadline for its whole visit. */
 #include "master/admin/admin.h"
 
-#include "master/accept/bind.h"
+#include "master/accept/door.h"
 #include "master/accept/listener.h"
 #include "master/admin/page.h"
 #include "master/config/url.h"
 #include "master/master.h"
 #include "shared/base/clock.h"
 #include "shared/log/log.h"
+#include "shared/net/shortage.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-enum { MOST_VISITORS = 32, VISIT_MS = 30000, SHORTAGE_RETRY_MS = 100 };
+enum { MOST_VISITORS = 32, VISIT_MS = 30000 };
 
 /* A visitor that has its answer is read until it closes, since unread input would reset it. */
 typedef enum visit_stage { VISIT_ASKING, VISIT_HEARING, VISIT_LEAVING } visit_stage;
@@ -31,13 +31,10 @@ typedef struct visitor {
 } visitor;
 
 static struct {
-    int fd;
-    char *url, *path; /* the second for a Unix socket */
-    uint64_t file_identity;
-    uv_poll_t poll;
-    uv_timer_t shortage, expiry;
+    char *url;
+    uv_timer_t expiry;
     unsigned visitor_count;
-} admin = {.fd = -1};
+} admin;
 
 static list visitors = LIST_INIT(visitors); /* oldest first */
 
@@ -76,7 +73,7 @@ static void visitor_enter(visitor *v, visit_stage stage) {
 static bool visitor_read(visitor *v) {
     char bytes[PAGE_LONGEST_HEAD];
     ssize_t length = read(v->fd, bytes, sizeof bytes);
-    if (length <= 0) return length < 0 && errno == EAGAIN;
+    if (length <= 0) return length < 0 && shortage_passes(errno);
     if (v->stage == VISIT_LEAVING) return true;
     if (buffer_append(&v->request, bytes, (size_t)length)) return false;
     if (page_answer(&v->page, buffer_bytes(&v->request))) visitor_enter(v, VISIT_HEARING);
@@ -89,7 +86,7 @@ static bool visitor_write(visitor *v) {
     if (p->broken) return false;
     ferry_str unsent = buffer_bytes(&p->output);
     ssize_t length = write(v->fd, unsent.ptr, unsent.len);
-    if (length < 0) return errno == EAGAIN;
+    if (length < 0) return shortage_passes(errno);
     buffer_consume(&p->output, (size_t)length);
     if (p->rest || buffer_length(&p->output)) return true;
     shutdown(v->fd, SHUT_WR);
@@ -116,46 +113,30 @@ static visitor *visitor_new(int fd) {
     return v;
 }
 
-static void admin_watch(uv_timer_t *timer);
-
 /* The oldest visitor makes room, so that idle ones cannot keep a health check out. */
-static void admin_accept(uv_poll_t *poll, int status, int events) {
-    int fd = accept4(admin.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (fd < 0 && errno != EAGAIN) {
-        uv_poll_stop(poll);
-        master_timer_start(&admin.shortage, admin_watch, SHORTAGE_RETRY_MS);
-    }
-    if (fd < 0) return;
+static void admin_admit(int fd) {
     if (admin.visitor_count == MOST_VISITORS)
         visitor_free(CONTAINER_OF(visitors.next, visitor, link));
     visitor_enter(visitor_new(fd), VISIT_ASKING);
 }
 
-static void admin_watch(uv_timer_t *timer) {
-    if (!admin.poll.loop) MUST(uv_poll_init(master.loop, &admin.poll, admin.fd) == 0);
-    uv_poll_start(&admin.poll, UV_READABLE, admin_accept);
-}
+static door entrance = {.admit = admin_admit, .fd = -1};
 
 int admin_start(const config *c, problem *p) {
     if (!c->admin) return 0;
     listener_config l = {0};
-    if (!url_parse(&l, c->admin, (place){"admin", 0}, p))
-        admin.fd = bind_socket(&l.address, l.address_length, SOCK_STREAM, l.url, p);
-    if (admin.fd >= 0) {
-        admin.url = listener_url(&(listener){.fd = admin.fd, .address = l.address}, &l);
-        if (l.address.ss_family == AF_UNIX) {
-            admin.path = must_format("%s", ((struct sockaddr_un *)&l.address)->sun_path);
-            admin.file_identity = bind_file_identity(admin.path);
-        }
-        admin_watch(NULL);
+    bool failed = url_parse(&l, c->admin, (place){"admin", 0}, p) ||
+                  door_open(&entrance, &l.address, l.address_length, SOCK_STREAM, l.url, p);
+    if (!failed) {
+        admin.url = listener_url(&(listener){.fd = entrance.fd, .address = l.address}, &l);
         log_info("metrics and health checks are on %s", admin.url);
     }
     listener_config_fini(&l);
-    return admin.fd < 0 ? FERRY_EFAILED : 0;
+    return failed ? FERRY_EFAILED : 0;
 }
 
 void admin_stop(void) {
-    if (admin.path) bind_unlink(admin.path, admin.file_identity);
+    door_remove(&entrance);
 }
 
 const char *admin_url(void) {
@@ -175,11 +156,8 @@ static void visitor_carry(carrier *c, visitor *v) {
 }
 
 void admin_carry(carrier *c) {
-    if (carry_fd(c, &admin.fd) < 0) return;
+    if (!door_carry(c, &entrance)) return;
     carry_string(c, &admin.url);
-    carry_string(c, &admin.path);
-    CARRY(c, admin.file_identity);
     for (list *at = visitors.next; carry_more(c, at != &visitors); at = at->next)
         visitor_carry(c, carrier_is_reading(c) ? NULL : CONTAINER_OF(at, visitor, link));
-    if (carrier_is_reading(c)) admin_watch(NULL);
 }

@@ -2,24 +2,13 @@
 #include "master/admin/label.h"
 
 #include "shared/base/must.h"
-#include "shared/base/text.h"
+#include "shared/log/line.h"
 
-enum { ESCAPE_BYTES = 4 };
+#include <string.h>
 
 char *label_clean(ferry_str text) {
-    char *clean = must_alloc(text.len * ESCAPE_BYTES + 1), *end = clean;
-    while (text.len) {
-        size_t length = text_utf8_length(text);
-        uint8_t first = (uint8_t)text.ptr[0];
-        if (!length || first < 0x20 || first == 0x7f ||
-            (first == 0xc2 && (uint8_t)text.ptr[1] < 0xa0)) {
-            end += snprintf(end, ESCAPE_BYTES + 1, "\\x%02x", first);
-            length = 1;
-        } else {
-            end = mempcpy(end, text.ptr, length);
-        }
-        text = text_after(text, length);
-    }
+    char *clean = must_alloc(text.len * LINE_LONGEST_ESCAPE + 1), *end = clean;
+    while (text.len) end += line_escape(end, &text);
     return must_resize(clean, (size_t)(end - clean) + 1);
 }
 

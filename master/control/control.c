@@ -1,7 +1,7 @@
 /* The control socket. A client sends one command, and gets one answer when the work is done. */
 #include "master/control/control.h"
 
-#include "master/accept/bind.h"
+#include "master/accept/door.h"
 #include "master/config/url.h"
 #include "master/control/status.h"
 #include "master/master.h"
@@ -14,18 +14,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SHORTAGE_RETRY_MS = 100 };
-
 typedef struct client {
     list link; /* on the list of what it waits for */
     channel *channel;
 } client;
 
-static int socket_fd = -1;
-static char *socket_path;
-static uint64_t socket_identity;
-static uv_poll_t socket_poll;
-static uv_timer_t shortage_timer;
 static list unheard = LIST_INIT(unheard), awaiting_stop = LIST_INIT(awaiting_stop);
 static list answered = LIST_INIT(answered);
 
@@ -80,17 +73,10 @@ static void client_new(int fd, list *waiting) {
     list_append(waiting, &c->link);
 }
 
-static void control_watch(uv_timer_t *timer);
-
-static void control_accept(uv_poll_t *poll, int status, int events) {
+/* This holds even if somebody has widened the socket's mode. */
+static void control_admit(int fd) {
     struct ucred caller;
     socklen_t size = sizeof caller;
-    int fd = accept4(socket_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (fd < 0 && errno != EAGAIN) {
-        uv_poll_stop(poll);
-        master_timer_start(&shortage_timer, control_watch, SHORTAGE_RETRY_MS);
-    }
-    if (fd < 0) return;
     if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &size) &&
         (!caller.uid || caller.uid == geteuid()))
         client_new(fd, &unheard);
@@ -98,10 +84,7 @@ static void control_accept(uv_poll_t *poll, int status, int events) {
         close(fd);
 }
 
-static void control_watch(uv_timer_t *timer) {
-    if (!socket_poll.loop) MUST(uv_poll_init(master.loop, &socket_poll, socket_fd) == 0);
-    uv_poll_start(&socket_poll, UV_READABLE, control_accept);
-}
+static door entrance = {.admit = control_admit, .fd = -1};
 
 /* The default folder may lie in /tmp, where somebody else could have made it first. */
 static int default_folder_prepare(const char *path, problem *p) {
@@ -126,18 +109,14 @@ int control_start(const char *path, problem *p) {
         return FERRY_EFAILED;
     char *name = must_format("the control socket %s (set by --control)", path);
     mode_t mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
-    socket_fd = bind_socket(&address, length, SOCK_SEQPACKET, name, p);
+    int failure = door_open(&entrance, &address, length, SOCK_SEQPACKET, name, p);
     umask(mask);
     free(name);
-    if (socket_fd < 0) return FERRY_EFAILED;
-    socket_path = must_copy(path, strlen(path));
-    socket_identity = bind_file_identity(path);
-    control_watch(NULL);
-    return 0;
+    return failure;
 }
 
 void control_stop(bool succeeded, const char *text) {
-    if (socket_path) bind_unlink(socket_path, socket_identity);
+    door_remove(&entrance);
     control_answer(&awaiting_stop, succeeded, text);
 }
 
@@ -152,9 +131,6 @@ void control_carry_clients(carrier *c, list *clients) {
 }
 
 void control_carry(carrier *c) {
-    carry_fd(c, &socket_fd);
-    carry_string(c, &socket_path);
-    CARRY(c, socket_identity);
+    door_carry(c, &entrance);
     control_carry_clients(c, &unheard);
-    if (carrier_is_reading(c)) control_watch(NULL);
 }

@@ -1,6 +1,7 @@
 /* Socket activation: takes the sockets that $LISTEN_FDS counts, and finds them by address. */
 #include "master/service/activation.h"
 
+#include "master/accept/bind.h"
 #include "shared/base/must.h"
 #include "shared/log/log.h"
 
@@ -8,7 +9,6 @@
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 enum { FIRST_DESCRIPTOR = 3 };
@@ -62,10 +62,6 @@ void activation_start(void) {
     }
 }
 
-static const char *unix_path(const struct sockaddr_storage *address) {
-    return address->ss_family == AF_UNIX ? ((const struct sockaddr_un *)address)->sun_path : "";
-}
-
 /* The unused end of an address is zeros. */
 int activation_find(const struct sockaddr_storage *address, int type) {
     for (size_t i = 0; i < socket_count; i++) {
@@ -79,7 +75,7 @@ int activation_find(const struct sockaddr_storage *address, int type) {
 
 bool activation_owns_path(const char *path) {
     for (size_t i = 0; i < socket_count; i++)
-        if (strcmp(unix_path(&sockets[i].address), path) == 0) return true;
+        if (strcmp(bind_path(&sockets[i].address), path) == 0) return true;
     return false;
 }
 
@@ -93,7 +89,7 @@ void activation_warn_of_unused(void) {
                         port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
         bool six = s->address.ss_family == AF_INET6;
         log_warn("systemd passed a socket on %s%s%s%s%s%s, which no listener has taken",
-                 unix_path(&s->address), six ? "[" : "", host, six ? "]" : "", *port ? ":" : "",
+                 bind_path(&s->address), six ? "[" : "", host, six ? "]" : "", *port ? ":" : "",
                  port);
     }
 }

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LONGEST_ESCAPE = 6, LONGEST_ENDING = 3 };
+enum { LONGEST_ENDING = 3 };
 
 /* UTC, worked out here because gmtime_r takes a lock. Years are counted from March. */
 static void line_stamp(char *line, size_t size) {
@@ -28,12 +28,11 @@ static bool is_control(ferry_str character) {
     return first < 0x20 || first == 0x7f;
 }
 
-/* Each writes the character that starts the text, and takes it off. */
-static int text_escape(char *out, ferry_str *text) {
+int line_escape(char *out, ferry_str *text) {
     ferry_str character = {text->ptr, text_utf8_length(*text)};
     bool plain = character.len && !is_control(character);
     *text = text_after(*text, plain ? character.len : 1);
-    if (!plain) return snprintf(out, LONGEST_ESCAPE + 1, "\\x%02x", (uint8_t)character.ptr[0]);
+    if (!plain) return snprintf(out, LINE_LONGEST_ESCAPE + 1, "\\x%02x", (uint8_t)character.ptr[0]);
     memcpy(out, character.ptr, character.len);
     return (int)character.len;
 }
@@ -43,10 +42,10 @@ static int json_escape(char *out, ferry_str *text) {
     if (character.len && !is_control(character)) {
         int quoted = character.ptr[0] == '"' || character.ptr[0] == '\\';
         out[0] = '\\';
-        return quoted + text_escape(out + quoted, text);
+        return quoted + line_escape(out + quoted, text);
     }
     *text = text_after(*text, character.len ? character.len : 1);
-    return snprintf(out, LONGEST_ESCAPE + 1, "\\u%04x",
+    return snprintf(out, LINE_LONGEST_ESCAPE + 1, "\\u%04x",
                     character.len ? (uint8_t)character.ptr[character.len - 1] : 0xfffd);
 }
 
@@ -61,8 +60,8 @@ size_t line_compose(char line[LINE_BYTES], log_format format, const char *role, 
                                "\"message\":\""
                              : "%s %-5s %s[%d]: ",
                         stamp, levels[level], role, getpid());
-    while (text.len && used + LONGEST_ESCAPE + LONGEST_ENDING <= LINE_BYTES)
-        used += json ? json_escape(line + used, &text) : text_escape(line + used, &text);
+    while (text.len && used + LINE_LONGEST_ESCAPE + LONGEST_ENDING <= LINE_BYTES)
+        used += json ? json_escape(line + used, &text) : line_escape(line + used, &text);
     if (json) {
         line[used++] = '"';
         line[used++] = '}';

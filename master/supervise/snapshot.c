@@ -29,9 +29,7 @@ int snapshot_read_file(const char *path, buffer *content) {
         length = at ? TEMP_FAILURE_RETRY(read(fd, at, room)) : -1;
         if (length > 0) buffer_commit(content, (size_t)length);
     }
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    fd_close(&fd);
     return (int)length;
 }
 

@@ -2,6 +2,7 @@
 #include "shared/ipc/descriptor.h"
 
 #include "shared/base/must.h"
+#include "shared/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,20 +34,42 @@ void fd_set_inherited(int fd, bool inherited) {
 }
 
 void fd_close(int *fd) {
+    int cause = errno;
     if (*fd >= 0) close(*fd);
     *fd = -1;
+    errno = cause;
+}
+
+int fd_write_all(int fd, ferry_str bytes) {
+    while (bytes.len) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.ptr, bytes.len));
+        if (written < 0) return -1;
+        bytes = text_after(bytes, (size_t)written);
+    }
+    return 0;
+}
+
+enum { WINDOW = 32 };
+
+/* poll takes an O_PATH descriptor for a closed one, so where any is in use, each is asked again. */
+static unsigned window_count_free(const struct pollfd *window, unsigned count) {
+    unsigned unknown = 0, closed = 0;
+    for (unsigned i = 0; i < count; i++) unknown += window[i].revents == POLLNVAL;
+    if (unknown == WINDOW) return WINDOW;
+    for (unsigned i = 0; i < count; i++)
+        closed += window[i].revents == POLLNVAL && fcntl(window[i].fd, F_GETFD) < 0;
+    return closed;
 }
 
 /* The highest numbers are the last to be used, so one poll nearly always does. */
 unsigned fd_count_free(unsigned enough) {
-    struct pollfd window[32];
+    struct pollfd window[WINDOW];
     unsigned found = 0;
     for (int next = getdtablesize(); next > 0 && found < enough;) {
-        nfds_t count = 0;
-        while (next > 0 && count < COUNT_OF(window))
-            window[count++] = (struct pollfd){.fd = --next};
+        unsigned count = 0;
+        while (next > 0 && count < WINDOW) window[count++] = (struct pollfd){.fd = --next};
         if (TEMP_FAILURE_RETRY(poll(window, count, 0)) < 0) break;
-        while (count--) found += window[count].revents == POLLNVAL;
+        found += window_count_free(window, count);
     }
     return found;
 }

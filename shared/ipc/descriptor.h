@@ -14,7 +14,10 @@ void fd_list_close(fd_list *fds);
 
 /* These ignore a negative descriptor. */
 void fd_set_inherited(int fd, bool inherited);
-void fd_close(int *fd);
+void fd_close(int *fd); /* errno is kept */
+
+/* For a file. Returns 0, or -1 and errno. */
+int fd_write_all(int fd, ferry_str bytes);
 
 /* Counts this process's free descriptors, and stops once there are `enough`. Ask before receiving
  * some: the kernel closes those that do not fit. */

@@ -1,7 +1,7 @@
 /* Sealed anonymous files. The seals mean that no holder can cause another a SIGBUS. */
 #include "shared/memory/memfd.h"
 
-#include "shared/base/text.h"
+#include "shared/ipc/descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,11 +11,11 @@
 
 enum { SIZE_SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
+/* With vm.memfd_noexec set, a mode that lets anyone execute is refused. The loader needs none. */
 static int memfd_seal(int fd, bool filled, int seals) {
-    if (filled && fchmod(fd, S_IRWXU) == 0 && fcntl(fd, F_ADD_SEALS, seals) == 0) return fd;
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    if (filled && fchmod(fd, S_IRUSR | S_IWUSR) == 0 && fcntl(fd, F_ADD_SEALS, seals) == 0)
+        return fd;
+    fd_close(&fd);
     return -1;
 }
 
@@ -26,13 +26,7 @@ int memfd_zeroed(const char *name, size_t size) {
 
 int memfd_constant(const char *name, ferry_str bytes) {
     int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0) return -1;
-    while (bytes.len) {
-        ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.ptr, bytes.len));
-        if (written < 0) break;
-        bytes = text_after(bytes, (size_t)written);
-    }
-    return memfd_seal(fd, !bytes.len, SIZE_SEALS | F_SEAL_WRITE);
+    return fd < 0 ? -1 : memfd_seal(fd, !fd_write_all(fd, bytes), SIZE_SEALS | F_SEAL_WRITE);
 }
 
 size_t memfd_size(int fd) {

@@ -84,9 +84,9 @@ def test_workers_run_from_one_copy_that_outlasts_them(start, folder):
     copies = folder / "copies"
     server = start(workers=3)
     server.expect_errors("module_copies")
-    assert f"module_copies: cannot write {copies}/" in server.reload_fails(module_copies=copies)
+    assert f"module_copies: cannot use {copies}:" in server.reload_fails(module_copies=copies)
 
-    copies.mkdir()
+    copies.mkdir(0o755)
     server.reload()
     server.settle()
     [copy] = copies.iterdir()

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { PLANNED_DESCRIPTORS = 16384 };
@@ -30,12 +31,31 @@ static void environment_restore(void) {
     unsetenv(LAUNCH_SOCKET_VARIABLE);
 }
 
-void process_prepare(void) {
-    /* These are for the master, even when they are sent to the whole group. */
-    static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
-    for (size_t i = 0; i < COUNT_OF(ignored); i++) signal(ignored[i], SIG_IGN);
+static void on_nothing(int number) {
+}
+
+/* Each gets a handler, since SIG_IGN would pass on to the programs that a module runs. */
+static void signals_disarm(void) {
+    static const int harmless[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                                   SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
+    const struct sigaction nothing = {.sa_handler = on_nothing, .sa_flags = SA_RESTART};
+    for (size_t i = 0; i < COUNT_OF(harmless); i++) sigaction(harmless[i], &nothing, NULL);
+}
+
+/* The kernel says nothing of a parent that is dead already. The master made the socket. */
+static void master_watch(int socket) {
     signal(SIGPWR, on_master_death);
     prctl(PR_SET_PDEATHSIG, SIGPWR);
+    struct ucred maker;
+    if (!getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){sizeof maker}) &&
+        maker.pid != getppid())
+        on_master_death(SIGPWR);
+}
+
+void process_prepare(int socket) {
+    fd_set_inherited(socket, false);
+    signals_disarm();
+    master_watch(socket);
     prctl(PR_SET_NAME, "ferry");
     report_start();
     sigset_t none;

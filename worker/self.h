@@ -9,7 +9,8 @@ typedef struct conn conn;
 typedef struct identity {
     ferry_role role;
     uint32_t generation;
-    bool finishing; /* it has been told to finish its work and exit */
+    bool in_service; /* its generation had clients before it started */
+    bool finishing;  /* it has been told to finish its work and exit */
     const config *config;
     segment segment;
     commons commons;

@@ -25,10 +25,10 @@
 #include "worker/task/task.h"
 #include "worker/tls/tls.h"
 
-enum { LAST_CALLS_MS = 1000 };
-
 #include <stdio.h>
 #include <unistd.h>
+
+enum { LAST_CALLS_MS = 1000 };
 
 static launch orders;
 static channel *master;
@@ -182,6 +182,7 @@ static int worker_start(void) {
     if (orders.role == LAUNCH_TLS && orders.config->user) process_conceal();
     self.config = orders.config;
     self.generation = orders.generation;
+    self.in_service = orders.in_service;
     if (orders.role != LAUNCH_CHECK && worker_take_seat()) return FERRY_EFAILED;
     log_configure(launch_role_name(orders.role), orders.config,
                   self.seat ? &self.seat->counters : NULL);
@@ -266,8 +267,7 @@ static int worker_finish(void) {
 }
 
 int worker_main(int socket) {
-    process_prepare();
-    fd_set_inherited(socket, false);
+    process_prepare(socket);
     buffer_pool_start();
     if (loop_init(&trouble)) {
         log_error("%s", trouble.text);

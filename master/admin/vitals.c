@@ -31,7 +31,7 @@ vitals vitals_of(const child *c) {
                     .memory = watchdog_memory(c),
                     .busy_ns = c->seat->busy,
                     .lag_ms = child_lag(c),
-                    .up = c->state >= CHILD_READY && !c->stalled};
+                    .up = c->state >= CHILD_READY && c->state <= CHILD_STOPPING && !c->stalled};
 }
 
 static bool generation_has_room(generation *g) {

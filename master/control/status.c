@@ -39,8 +39,10 @@ static json_object *append_object(json_object *array) {
 }
 
 static void describe_worker(json_object *o, const child *c) {
-    static const char *const states[] = {"",      "backoff",  "starting",
-                                         "ready", "retiring", "stopping"};
+    static const char *const states[] = {
+        [CHILD_BACKOFF] = "backoff",   [CHILD_STARTING] = "starting",
+        [CHILD_READY] = "ready",       [CHILD_RETIRING] = "retiring",
+        [CHILD_STOPPING] = "stopping", [CHILD_DISMISSED] = "stopping"};
     put_number(o, "pid", (uint64_t)c->pid);
     put_text(o, "role", launch_role_name(c->role));
     put_number(o, "generation", c->generation->number);

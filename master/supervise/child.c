@@ -23,8 +23,6 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-#define STOPPED_EARLY "was stopped while it started"
-
 enum { FIRST_BACKOFF_MS = 25, LONGEST_BACKOFF_MS = 5000, BLAMELESS_BACKOFF_MS = 50 };
 enum { STABLE_AFTER_MS = 1000, KILL_GRACE_MS = 1000 };
 
@@ -83,13 +81,21 @@ void child_kill(child *c, const char *why) {
     kill(c->pid, SIGKILL);
 }
 
+/* A task worker that replaces another may have that one's queue to finish. */
+static bool child_owes_nothing(const child *c) {
+    return c->state == CHILD_STARTING && (c->role != LAUNCH_TASK || !c->proven);
+}
+
 void child_finish(child *c, uint64_t deadline) {
     if (!c->pid) c->state = CHILD_ABSENT;
-    if (!c->pid || (c->state == CHILD_STOPPING && c->deadline <= deadline + KILL_GRACE_MS)) return;
-    if (c->state == CHILD_STARTING && (c->role != LAUNCH_TASK || !c->proven)) {
-        c->renewed = true; /* it has no work to finish, and its end is no crash */
-        child_kill(c, STOPPED_EARLY);
+    if (child_owes_nothing(c)) {
+        c->state = c->fate ? CHILD_STOPPING : CHILD_DISMISSED; /* a failure is still reported */
+        child_kill(c, "was stopped while it started");
+        return;
     }
+    if (c->state == CHILD_ABSENT || c->state == CHILD_DISMISSED ||
+        (c->state == CHILD_STOPPING && c->deadline <= deadline + KILL_GRACE_MS))
+        return;
     bool drained = c->state == CHILD_RETIRING && !master.stopping;
     c->state = CHILD_STOPPING;
     c->deadline = deadline + KILL_GRACE_MS;
@@ -194,8 +200,7 @@ static void child_back_off(child *c, bool blameless) {
 static void child_crashed(child *c, const char *how, bool blameless) {
     char *report = must_format("%s %s", child_name(c), how);
     bool wanted = c->state == CHILD_STARTING || c->state == CHILD_READY;
-    if (c->state == CHILD_STOPPING) master_note_abandoned();
-    master_count(worker_crashes, 1);
+    if (c->state >= CHILD_STOPPING) master_note_abandoned();
     free(c->last_crash);
     c->last_crash = must_copy(how, strlen(how));
     seat_vacate(c);
@@ -203,9 +208,18 @@ static void child_crashed(child *c, const char *how, bool blameless) {
         child_back_off(c, blameless);
     else
         c->state = CHILD_ABSENT;
-    if (!reload_child_crashed(c, report)) log_error("%s", report);
+    bool fails_reload = reload_child_crashed(c, report);
+    if (!fails_reload) log_error("%s", report);
+    bool never_served = c->role == LAUNCH_TRIAL || (fails_reload && !c->proven);
+    if (!never_served) master_count(worker_crashes, 1);
     transfer_child_gone(c, blameless ? NULL : report);
     free(report);
+}
+
+/* One that was dismissed may have become ready, and taken work, just before the signal. */
+static bool child_ended_as_told(const child *c, int code) {
+    if (c->state == CHILD_DISMISSED) return !c->seat->connections && !c->seat->task_deadline;
+    return c->state == CHILD_STOPPING && (code == 0 || code == LAUNCH_EXIT_ABANDONED);
 }
 
 static void child_ended(child *c, int status) {
@@ -215,9 +229,7 @@ static void child_ended(child *c, int status) {
     channel_free(c->control);
     c->control = NULL;
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    bool unneeded = c->renewed && c->fate && !c->seat->connections && !c->seat->task_deadline &&
-                    strncmp(c->fate, STOPPED_EARLY, strlen(STOPPED_EARLY)) == 0;
-    if (c->state == CHILD_STOPPING && (code == 0 || code == LAUNCH_EXIT_ABANDONED || unneeded)) {
+    if (child_ended_as_told(c, code)) {
         if (code == LAUNCH_EXIT_ABANDONED) master_note_abandoned();
         seat_vacate(c);
         c->state = CHILD_ABSENT;
@@ -267,6 +279,7 @@ void child_start(child *c) {
     launch orders = {.role = c->role,
                      .generation = g->number,
                      .seat = c->index,
+                     .in_service = g->served,
                      .bells = g->bells,
                      .segment = g->segment_fd,
                      .commons = -1,

@@ -19,8 +19,9 @@ typedef enum child_state {
     CHILD_BACKOFF, /* it has crashed, and starts again at its deadline */
     CHILD_STARTING,
     CHILD_READY,
-    CHILD_RETIRING, /* it moves its connections away, and is stopped at its deadline */
-    CHILD_STOPPING, /* it has been told to finish, and is killed at its deadline */
+    CHILD_RETIRING,  /* it moves its connections away, and is stopped at its deadline */
+    CHILD_STOPPING,  /* it has been told to finish, and is killed at its deadline */
+    CHILD_DISMISSED, /* it was not needed any more before it was ready, and has been killed */
 } child_state;
 
 /* What the watchdog remembers between two ticks. Durations are counted in ticks. */

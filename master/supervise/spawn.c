@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,8 +26,16 @@ pid_t spawn_fork(void) {
     return pid;
 }
 
+/* Signals to the master's group then interrupt no task and end none of a module's children. With no
+ * controlling terminal, being in the background cannot get the worker stopped for logging. */
+static void group_leave(void) {
+    setpgid(0, 0);
+    ioctl(STDERR_FILENO, TIOCNOTTY);
+}
+
 static _Noreturn void become_worker(const snapshot *s, const launch *orders, int socket) {
     log_divert(log_emit); /* the workers' lines are the master's to copy */
+    if (orders->role != LAUNCH_CHECK) group_leave();
     launch_set_inherited(orders, true);
     fd_set_inherited(socket, true);
     unsetenv(NOTIFY_VARIABLE);

@@ -21,9 +21,14 @@ uint64_t staff_finish_deadline(const generation *g) {
     return clock_ms() + MAX(c->stop_timeout, c->task_timeout + c->task_grace);
 }
 
+/* Whether it serves or is about to, and has not been told to leave. */
+static bool child_is_on_duty(const child *c) {
+    return c->state >= CHILD_BACKOFF && c->state <= CHILD_READY;
+}
+
 /* Whether it counts towards the configured number. */
 static bool child_is_staff(const child *c) {
-    return c->state >= CHILD_BACKOFF && c->state <= CHILD_READY && !c->renewed;
+    return child_is_on_duty(c) && !c->renewed;
 }
 
 bool staff_is_ready(const generation *g, bool ever) {
@@ -73,8 +78,7 @@ static bool staff_advance_io(generation *g) {
         if (c->state == CHILD_READY && c->renewed && staff_is_ready(g, false)) transfer_retire(c);
         if (c->state == CHILD_RETIRING) retiring_advance(c);
         bool spare = c->role == LAUNCH_TRIAL ? !transfer_needs_trial(g) : !g->wanted;
-        if (spare && c->state >= CHILD_BACKOFF && c->state <= CHILD_READY)
-            child_finish(c, staff_finish_deadline(g));
+        if (spare && child_is_on_duty(c)) child_finish(c, staff_finish_deadline(g));
         alive |= c->pid != 0;
     }
     return alive;

@@ -107,7 +107,7 @@ static bool watch_child(child *c, bool check_memory) {
         watchdog_replace(c, "was not ready within start_timeout");
     if (c->state == CHILD_STOPPING && late)
         watchdog_replace(c, "was killed with its work unfinished, after stop_timeout");
-    if (c->state == CHILD_STARTING) return true;
+    if (c->state == CHILD_STARTING || c->state == CHILD_DISMISSED) return true;
 
     uint64_t most = c->generation->config->max_worker_memory;
     if (check_memory && most && c->state == CHILD_READY && c->role != LAUNCH_TRIAL && !c->renewed &&

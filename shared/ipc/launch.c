@@ -20,6 +20,7 @@ int launch_pack(const launch *l, ferry_out *out) {
     ferry_put_uint(out, l->role);
     ferry_put_uint(out, l->generation);
     ferry_put_uint(out, l->seat);
+    ferry_put_bool(out, l->in_service);
     fd_list_pack(l->modules, out);
     fd_list_pack(l->bells, out);
     ferry_put_int(out, l->segment);
@@ -35,6 +36,7 @@ int launch_unpack(launch *l, ferry_in *in, problem *p) {
     l->role = (launch_role)ferry_get_u32(in);
     l->generation = ferry_get_u32(in);
     l->seat = ferry_get_u32(in);
+    l->in_service = ferry_get_bool(in);
     l->modules = fd_list_unpack(in);
     l->bells = fd_list_unpack(in);
     l->segment = ferry_get_i32(in);

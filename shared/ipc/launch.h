@@ -27,7 +27,8 @@ enum { LAUNCH_EXIT_FAILED = 1, LAUNCH_EXIT_ABANDONED = 3 };
 typedef struct launch {
     launch_role role;
     uint32_t generation, seat;
-    uint32_t id; /* names it on the bus */
+    uint32_t id;     /* names it on the bus */
+    bool in_service; /* its generation has clients already, so a failure to start fails no deploy */
     config *config;
     fd_list modules;          /* the snapshots, in the configuration's order */
     fd_list bells;            /* an eventfd for each seat */

@@ -100,6 +100,26 @@ def test_counters_outlive_workers(server):
     assert after["worker_crashes"] == 1
 
 
+def test_a_failed_reload_is_no_crash_and_a_new_generation_starts_afresh(start):
+    server = start(modules=["demo"], workers=2)
+    server.kill(server.pids()[0])
+    server.settle()
+    server.expect_crash()
+    for fault in "fail", "crash":
+        server.reload_fails(modules=[module("lifecycle", on_start=fault)])
+        assert sorted(each["restarts"] for each in server.settle()["workers"]) == [0, 0, 1]
+    server.reload(modules=["demo"])
+    status = server.settle()
+    assert (status["counters"]["worker_crashes"], status["counters"]["reloads_failed"]) == (1, 2)
+    assert {(each["restarts"], each["last_crash"]) for each in status["workers"]} == {(0, None)}
+
+
+def test_a_stop_before_the_workers_are_ready_is_clean(prepare, gate):
+    server = prepare(modules=[module("lifecycle", on_init=gate.name)]).launch()
+    gate.wait(2)
+    assert server.stop() == 0
+
+
 def test_workers_exit_when_the_master_is_killed_and_a_new_server_binds(start, gate):
     server = start(modules=["demo", "probe"], workers=2)
     url = server.url()

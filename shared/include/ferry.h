@@ -60,7 +60,7 @@ enum {
     FERRY_EBUSY = -12,      /* busy: a queue is full; the work never started */
     FERRY_ETIMEOUT = -13,   /* timeout: the deadline passed; the work may have run */
     FERRY_ECANCELLED = -14, /* cancelled: the work may have run */
-    FERRY_ELOST = -15,      /* lost: the worker died; the work may have run */
+    FERRY_ELOST = -15,      /* lost: the worker or the peer died; the work may have run */
     FERRY_EDEADLOCK = -16,  /* deadlock: waiting could never end */
     FERRY_EGONE = -17,      /* gone: the handle's connection or actor has ended */
     FERRY_EFULL = -18,      /* full: the table has no room */
@@ -71,7 +71,8 @@ enum {
 /* The stable name of a code, such as "busy". Any thread. */
 const char *ferry_error_name(int code);
 
-/* A clock that only moves forward and is the same in every worker. It ticks once a loop turn. */
+/* A clock that only moves forward and is the same in every worker. On an I/O loop it stands still
+ * during a callback. */
 uint64_t ferry_now(void);
 
 /* How much a log line matters. */
@@ -340,7 +341,7 @@ int ferry_write_msg(ferry_ctx *ctx, ferry_msg *msg);
 ferry_ctx *ferry_find(ferry_ctx *ctx, const char *handler);
 
 /* Each adds a registered handler to this connection and calls its `open`. NULL if there is no such
- * handler, or the connection is closed. */
+ * handler, the connection has 64 already, or it is closed. */
 ferry_ctx *ferry_add_before(ferry_ctx *ctx, const char *handler);
 ferry_ctx *ferry_add_after(ferry_ctx *ctx, const char *handler);
 ferry_ctx *ferry_add_last(ferry_ctx *ctx, const char *handler);
@@ -351,7 +352,8 @@ int ferry_remove(ferry_ctx *ctx);
 ferry_ctx *ferry_replace(ferry_ctx *ctx, const char *handler);
 
 /* Starts, or starts anew, this handler's timer of that tag. A `period` of 0 fires once; any other
- * repeats at a fixed rate, skipping ticks that were missed. Timers move with the connection. */
+ * repeats at a fixed rate, skipping ticks that were missed. Timers move with the connection.
+ * FERRY_EINVAL if the handler has no `timer` hook. */
 int ferry_timer_start(ferry_ctx *ctx, uint32_t tag, uint64_t delay, uint64_t period);
 
 /* Stops that timer if it is running. */
@@ -466,7 +468,8 @@ ferry_future ferry_promise(void);
 int ferry_succeed(ferry_future promise, const ferry_out *value);
 int ferry_reject(ferry_future promise, int code, const char *cause);
 
-/* The same, where losing the race is expected. They return whether this outcome won. */
+/* The same, where losing the race is expected. They return whether this outcome won, or from
+ * another thread whether it was queued. */
 bool ferry_try_succeed(ferry_future promise, const ferry_out *value);
 bool ferry_try_reject(ferry_future promise, int code, const char *cause);
 
@@ -475,7 +478,7 @@ bool ferry_try_reject(ferry_future promise, int code, const char *cause);
 bool ferry_cancel(ferry_future future);
 
 /* Makes ferry_cancel refuse from now on. Returns false if the future is cancelled or stale. */
-bool ferry_uncancellable(ferry_future future);
+bool ferry_set_uncancellable(ferry_future future);
 
 /* Fails the future with FERRY_ETIMEOUT if it is pending after that long. Returns the future. */
 ferry_future ferry_timeout(ferry_future future, uint64_t timeout);
@@ -505,7 +508,8 @@ ferry_future ferry_flushed(ferry_ctx *ctx);
 ferry_future ferry_closed(ferry_ctx *ctx);
 
 /* Blocks a task until the future is done, and returns its status. The future can be read until the
- * next wait. FERRY_ETIMEOUT at the task's own deadline; FERRY_EDEADLOCK on an I/O loop. */
+ * next wait. FERRY_ETIMEOUT at the task's own deadline; FERRY_EDEADLOCK outside a task, and in a
+ * handler's hook or a ferry_poll callback. */
 int ferry_wait(ferry_future future);
 
 /* == Calls == */
@@ -523,7 +527,7 @@ ferry_in *ferry_args(ferry_call *call);
 ferry_out *ferry_reply(ferry_call *call);
 
 /* The `arg` given at registration or to ferry_await. */
-void *ferry_arg(const ferry_call *call);
+void *ferry_call_arg(const ferry_call *call);
 
 /* Gives the failure a cause, and returns `code`: return ferry_fail(call, FERRY_EFAILED, "why"). */
 int ferry_fail(ferry_call *call, int code, const char *cause);
@@ -546,8 +550,9 @@ int ferry_await(ferry_call *call, ferry_future future, ferry_fn *next, void *arg
  * that is returned instead rejects the promise. */
 ferry_future ferry_defer(ferry_call *call);
 
-/* In a task: whether it has been cancelled or is past its deadline, so that it may as well stop. */
-bool ferry_cancelled(const ferry_call *call);
+/* Whether the call may as well stop: a task has been cancelled or is past its deadline, or the
+ * connection of a call on an I/O loop has closed. */
+bool ferry_is_cancelled(const ferry_call *call);
 
 /* == Tasks == */
 
@@ -571,13 +576,15 @@ ferry_future ferry_broadcast(const char *task, const ferry_out *args);
 /* == Handles == */
 
 /* What is sent in this section and the next two is queued in order and never dropped. While the bus
- * is backed up, the connection whose callback sends stops reading, and a task that sends blocks. */
+ * is backed up, the connection whose callback sends stops reading, and a task that sends blocks.
+ * A send is refused with FERRY_ETOOBIG past `max_message`, and with FERRY_EBUSY while 64 MiB wait
+ * in this worker. The future of a question fails with FERRY_ETIMEOUT after `task_timeout`. */
 
 /* The connection's handle; 0 if it is closed, or `max_handles` are in use. */
 ferry_handle ferry_handle_of(ferry_ctx *ctx);
 
 /* Whether its connection or actor still exists. */
-bool ferry_handle_alive(ferry_handle handle);
+bool ferry_handle_is_alive(ferry_handle handle);
 
 /* Writes bytes through all of the connection's handlers. FERRY_EGONE if it has ended. */
 int ferry_send(ferry_handle to, ferry_str bytes);
@@ -622,7 +629,8 @@ int ferry_actor(ferry_module *m, const char *kind, const ferry_hooks *hooks, siz
 #define FERRY_ACTOR(m, kind, idle_timeout, ...)                                                    \
     ferry_actor(m, kind, &(const ferry_hooks){__VA_ARGS__}, sizeof(ferry_hooks), idle_timeout)
 
-/* Has that actor started with the server, and again after a crash. */
+/* Has that actor started with the server, and again after a crash: at once the first time, and
+ * after a growing delay if it keeps crashing. It has no idle timeout. */
 int ferry_actor_singleton(ferry_module *m, const char *kind, const char *key);
 
 /* Each runs a task beside the actor, as ferry_tell and ferry_ask do, and starts it if need be. A
@@ -705,9 +713,10 @@ enum { FERRY_READABLE = 1, FERRY_WRITABLE = 2 };
 /* Runs on the loop, in each turn for as long as the descriptor is ready. */
 typedef void ferry_poll_fn(ferry_ctx *ctx, int fd, int events, void *arg);
 
-/* Starts to watch a descriptor that the module owns, or changes the watch. With a `ctx` the
- * callback counts as that handler's, and the watch ends when the handler closes or moves away. A
- * descriptor never moves: close it in the state's `release`, and open a new one in `moved`. */
+/* Starts to watch a descriptor that the module owns, or changes the watch; no `events` end it. With
+ * a `ctx` the callback counts as that handler's, and the watch ends when the handler closes or
+ * moves away. A descriptor never moves: close it in the state's `release`, and open a new one in
+ * `moved`. */
 int ferry_poll(ferry_ctx *ctx, int fd, int events, ferry_poll_fn *ready, void *arg);
 
 /* Ends the watch, if there is one. Call it before closing the descriptor. */
@@ -791,14 +800,14 @@ bool ferry_http_next_header(const ferry_call *call, size_t *cursor, ferry_str *n
                             ferry_str *value);
 
 /* ferry_peer_address, for a blocking route too. */
-const char *ferry_http_peer(const ferry_call *call);
+const char *ferry_http_peer_address(const ferry_call *call);
 
 /* Set and get a value that stays with the request, such as the user that a guard has found. */
 int ferry_http_set_note(ferry_call *call, const char *key, ferry_str value);
 ferry_str ferry_http_note(const ferry_call *call, const char *key);
 
 /* Sets the response's status, which is 200 otherwise. */
-int ferry_http_status(ferry_call *call, int status);
+int ferry_http_set_status(ferry_call *call, int status);
 
 /* Adds a header. A control character in it, Content-Length or Transfer-Encoding is FERRY_EINVAL,
  * and makes the response a 500. */

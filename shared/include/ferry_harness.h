@@ -2,7 +2,10 @@
  * test with the module's sources and libferry_harness. One harness runs at a time.
  *
  * The pipeline, futures, tasks and moves are the server's own code. Each function below returns
- * when the worker has nothing more to do. Tasks run in this process, one after another. */
+ * when the worker has nothing more to do. Tasks run in this process, one after another.
+ *
+ * There are no outbound connections and no watches on descriptors: ferry_connect and ferry_poll
+ * fail with FERRY_EROLE. Test the handlers of an outbound pipeline through ferry_client_connect. */
 #ifndef FERRY_HARNESS_H
 #define FERRY_HARNESS_H
 
@@ -34,7 +37,7 @@ void ferry_harness_advance(uint64_t duration);
  * includes a connection that is held by a pending future, the old code serves on. */
 int ferry_harness_reload(int (*init)(ferry_module *m), bool force);
 
-/* Opens a connection to a pipeline. NULL if there is none of that name. */
+/* Opens a connection to a pipeline. NULL, and an error, if there is none of that name. */
 ferry_client *ferry_client_connect(const char *pipeline);
 
 /* Sends bytes, as one read. They wait for as long as the connection is not reading. */

@@ -120,7 +120,7 @@ TEST(an_actor_stops_when_it_has_had_no_message_for_its_idle_timeout) {
     ASSERT_TRACE("");
     ferry_harness_advance(1);
     ASSERT_TRACE("close:a");
-    ck_assert(!ferry_handle_alive(room_handle));
+    ck_assert(!ferry_handle_is_alive(room_handle));
 }
 
 TEST(an_actor_keeps_its_state_and_the_beat_of_its_timer_through_a_reload) {

@@ -101,7 +101,7 @@ TEST(a_stale_future_is_an_error_even_when_its_slot_is_reused) {
         ck_assert_int_eq(ferry_keep(stale[i]), FERRY_ESTALE);
         ck_assert_int_eq(ferry_status(ferry_all(&stale[i], 1)), FERRY_ESTALE);
         ck_assert_int_eq(ferry_status(ferry_then(stale[i], NULL, NULL)), FERRY_ESTALE);
-        ck_assert(!ferry_cancel(stale[i]) && !ferry_uncancellable(stale[i]));
+        ck_assert(!ferry_cancel(stale[i]) && !ferry_set_uncancellable(stale[i]));
     }
     ck_assert_int_eq(ferry_status(fresh), FERRY_PENDING);
 }
@@ -132,8 +132,8 @@ TEST(only_a_failure_that_nobody_heard_is_counted) {
 TEST(an_uncancellable_future_refuses_to_be_cancelled) {
     START(init);
     ferry_future soft = shown(ferry_promise(), "soft"), firm = shown(ferry_promise(), "firm");
-    ck_assert(ferry_cancel(soft) && !ferry_uncancellable(soft));
-    ck_assert(ferry_uncancellable(firm) && !ferry_cancel(firm));
+    ck_assert(ferry_cancel(soft) && !ferry_set_uncancellable(soft));
+    ck_assert(ferry_set_uncancellable(firm) && !ferry_cancel(firm));
     ASSERT_SETTLES("soft:cancelled");
     ferry_harness_stop();
     ASSERT_TRACE("firm:cancelled");

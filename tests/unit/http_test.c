@@ -258,12 +258,12 @@ TEST(a_streams_handle_ends_with_the_stream) {
     ferry_client *client = ferry_client_connect("http");
     SEND(client, LINE("GET /") "\r\n");
     ck_assert(takes(client, "\r\n0\r\n\r\n") && ferry_client_sees_end(client));
-    ck_assert(stream_handle && !ferry_handle_alive(stream_handle));
+    ck_assert(stream_handle && !ferry_handle_is_alive(stream_handle));
 }
 END_TEST
 
 static int say_id(ferry_call *call) {
-    ferry_append(ferry_reply(call), ferry_cstr(ferry_arg(call)));
+    ferry_append(ferry_reply(call), ferry_cstr(ferry_call_arg(call)));
     return ferry_append(ferry_reply(call), ferry_http_param(call, "id"));
 }
 

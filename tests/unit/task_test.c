@@ -34,7 +34,7 @@ static int where(ferry_call *call) {
 
 static int nap(ferry_call *call) {
     int status = ferry_wait(ferry_sleep(ferry_get_u32(ferry_args(call))));
-    if (ferry_cancelled(call)) trace("unwanted");
+    if (ferry_is_cancelled(call)) trace("unwanted");
     return status;
 }
 
@@ -61,7 +61,7 @@ static int add_one(ferry_call *call) {
 
 static int submit_twice(ferry_call *call) {
     ferry_future doubled = ferry_submit("twice", packed_int(ferry_get_i64(ferry_args(call))));
-    return ferry_await(call, doubled, ferry_arg(call) ? submit_twice : add_one, NULL);
+    return ferry_await(call, doubled, ferry_call_arg(call) ? submit_twice : add_one, NULL);
 }
 
 static int await_twice(ferry_call *call) {

@@ -5,7 +5,7 @@
 #include "worker/loop/turn.h"
 
 static int handle_send(const record *r) {
-    return ferry_handle_alive(r->target) ? outbox_send(r) : FERRY_EGONE;
+    return ferry_handle_is_alive(r->target) ? outbox_send(r) : FERRY_EGONE;
 }
 
 int ferry_send(ferry_handle to, ferry_str bytes) {
@@ -17,7 +17,7 @@ int ferry_send_close(ferry_handle to) {
 }
 
 int ferry_tell(ferry_handle to, const char *task, const ferry_out *args) {
-    if (!ferry_handle_alive(to)) return FERRY_EGONE;
+    if (!ferry_handle_is_alive(to)) return FERRY_EGONE;
     return ask_tell((record){.type = RECORD_RUN, .target = to}, task, args);
 }
 

@@ -105,7 +105,7 @@ ferry_handle ferry_handle_of(ferry_ctx *ctx) {
     return p->handle;
 }
 
-bool ferry_handle_alive(ferry_handle h) {
+bool ferry_handle_is_alive(ferry_handle h) {
     return self.commons.bus && handles_owner(self.commons.handles, h);
 }
 

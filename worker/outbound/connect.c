@@ -58,7 +58,11 @@ static const endpoint *endpoint_for(const char *scheme, problem *p) {
 }
 
 static int owner_check(ferry_ctx *owner, problem *p) {
-    if (!poller_is_available() || (!owner && !link_takes_residents())) {
+    if (!poller_is_available()) {
+        problem_set(p, "there are no outbound connections in FERRY_MODULE or in the test harness");
+        return FERRY_EROLE;
+    }
+    if (!owner && !link_takes_residents()) {
         problem_set(p, "this worker is not serving");
         return FERRY_EROLE;
     }

@@ -23,7 +23,7 @@ ferry_out *ferry_reply(ferry_call *call) {
     return call->reply;
 }
 
-void *ferry_arg(const ferry_call *call) {
+void *ferry_call_arg(const ferry_call *call) {
     return call->arg;
 }
 

@@ -14,7 +14,7 @@ typedef struct call_protocol {
     /* Optional. Runs each time the call suspends, while its arguments are still there. */
     void (*suspend)(ferry_call *call, ferry_future awaited);
     bool plain_replies; /* a reply may hold bytes from ferry_append, and is not checked */
-    bool (*cancelled)(const ferry_call *call); /* optional: answers ferry_cancelled */
+    bool (*cancelled)(const ferry_call *call); /* optional: answers ferry_is_cancelled */
 } call_protocol;
 
 struct ferry_call {

@@ -104,7 +104,7 @@ bool ferry_cancel(ferry_future id) {
     return f && !f->uncancellable && future_complete(f, FERRY_ECANCELLED, FERRY_STR(""));
 }
 
-bool ferry_uncancellable(ferry_future id) {
+bool ferry_set_uncancellable(ferry_future id) {
     future *f = future_find(id);
     if (f) f->uncancellable = true;
     return f && f->status != FERRY_ECANCELLED;

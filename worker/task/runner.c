@@ -117,7 +117,7 @@ static void task_suspend(ferry_call *call, ferry_future awaited) {
 static const call_protocol value_tasks = {task_finish, task_suspend, false, NULL};
 static const call_protocol plain_tasks = {task_finish, task_suspend, true, NULL};
 
-bool ferry_cancelled(const ferry_call *call) {
+bool ferry_is_cancelled(const ferry_call *call) {
     if (call->protocol->cancelled) return call->protocol->cancelled(call);
     if (call->protocol->finish != task_finish) return call->ctx && !ferry_is_open(call->ctx);
     const running *r = call->detail;

@@ -7,7 +7,8 @@ static int handle(ferry_call *call) {
 }
 
 static int alive(ferry_call *call) {
-    return ferry_put_bool(ferry_reply(call), ferry_handle_alive(ferry_get_u64(ferry_args(call))));
+    return ferry_put_bool(ferry_reply(call),
+                          ferry_handle_is_alive(ferry_get_u64(ferry_args(call))));
 }
 
 static int note(ferry_call *call) {
@@ -79,7 +80,7 @@ static int audited(ferry_call *call) {
 
 /* Each goes over the topics "0" to "COUNT - 1". */
 static int each_topic(ferry_call *call) {
-    bool publishing = ferry_arg(call);
+    bool publishing = ferry_call_arg(call);
     int code = 0;
     for (uint32_t i = 0, count = ferry_get_u32(ferry_args(call)); i < count && !code; i++) {
         char topic[16];

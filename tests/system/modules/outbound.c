@@ -111,7 +111,7 @@ static const struct command {
                 {"describe", describe}};
 
 static int route(ferry_call *call) {
-    const struct command *command = ferry_arg(call);
+    const struct command *command = ferry_call_arg(call);
     ferry_out *args = rest_of(ferry_args(call));
     ferry_str owner = ferry_get_str(ferry_unpack(ferry_out_bytes(args)));
     bool local = ferry_str_equal(owner, FERRY_STR("connection")) ||

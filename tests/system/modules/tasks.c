@@ -47,7 +47,7 @@ static int task_note(ferry_call *call) {
 static int task_heed(ferry_call *call) {
     ferry_str gate = ferry_get_str(ferry_args(call));
     gate_arrive(gate);
-    while (!ferry_cancelled(call)) usleep(1000);
+    while (!ferry_is_cancelled(call)) usleep(1000);
     gate_arrive(gate);
     return FERRY_ECANCELLED;
 }
@@ -123,7 +123,7 @@ static ferry_future evaluate(ferry_in *in) {
     if (!strcmp(word, "timeout")) return ferry_timeout(inner[0], time);
     if (!strcmp(word, "then")) return ferry_then(inner[0], step_twice, NULL);
     if (!strcmp(word, "cancel")) ferry_cancel(inner[0]);
-    if (!strcmp(word, "uncancellable")) ferry_uncancellable(inner[0]);
+    if (!strcmp(word, "uncancellable")) ferry_set_uncancellable(inner[0]);
     if (!strcmp(word, "saved")) saved = inner[0];
     return inner[0];
 }

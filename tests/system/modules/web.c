@@ -21,7 +21,7 @@ static void put_line(ferry_call *call, const char *label, ferry_str value) {
 
 /* Says what it sees of the request, one line for each part that is there. */
 static int inspect(ferry_call *call) {
-    put_line(call, "route", ferry_cstr(ferry_arg(call)));
+    put_line(call, "route", ferry_cstr(ferry_call_arg(call)));
     put_line(call, "method", ferry_http_method(call));
     put_line(call, "path", ferry_http_path(call));
     put_line(call, "id", ferry_http_param(call, "id"));
@@ -31,7 +31,7 @@ static int inspect(ferry_call *call) {
     put_line(call, "host", ferry_http_header(call, "host"));
     put_line(call, "cookie", ferry_http_cookie(call, "c"));
     put_line(call, "user", ferry_http_note(call, "user"));
-    put_line(call, "peer", ferry_cstr(ferry_http_peer(call)));
+    put_line(call, "peer", ferry_cstr(ferry_http_peer_address(call)));
     put_line(call, "body", ferry_http_body(call));
     put_line(call, "role", ferry_cstr(ferry_worker_role() == FERRY_IO_WORKER ? "io" : "task"));
     ferry_str name, value;
@@ -41,7 +41,7 @@ static int inspect(ferry_call *call) {
 }
 
 static int inspect_later(ferry_call *call) {
-    return ferry_await(call, ferry_sleep(0), inspect, ferry_arg(call));
+    return ferry_await(call, ferry_sleep(0), inspect, ferry_call_arg(call));
 }
 
 static int echo(ferry_call *call) {
@@ -61,14 +61,14 @@ static int obey(ferry_call *call) {
     int code = fault_raise(ferry_http_query(call, "fault"));
     snprintf(text, sizeof text, "%.*s", (int)name.len, name.len ? name.ptr : "");
     if (name.ptr) ferry_http_set_header(call, text, ferry_http_query(call, "value"));
-    if (status.ptr) ferry_http_status(call, (int)number_of(status));
+    if (status.ptr) ferry_http_set_status(call, (int)number_of(status));
     if (!code) code = -(int)number_of(ferry_http_query(call, "code"));
     if (code) return ferry_fail(call, code, "the private cause");
     return ferry_append(ferry_reply(call), FERRY_STR("done"));
 }
 
 static int until_cancelled(ferry_call *call) {
-    while (!ferry_cancelled(call)) usleep(1000);
+    while (!ferry_is_cancelled(call)) usleep(1000);
     return FERRY_ETIMEOUT;
 }
 
@@ -237,7 +237,7 @@ static int socket_accept(ferry_call *call) {
 
 static int socket_decide(ferry_call *call) {
     bool welcome = ferry_str_equal(ferry_get_str(ferry_args(call)), FERRY_STR("yes"));
-    return welcome ? socket_accept(call) : ferry_http_status(call, 401);
+    return welcome ? socket_accept(call) : ferry_http_set_status(call, 401);
 }
 
 static int socket_ask(ferry_call *call) {

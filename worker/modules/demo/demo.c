@@ -26,7 +26,7 @@ static int pid(ferry_call *call) {
 
 /* Counts in the state of the handler that its argument names: a connection's, or a room's. */
 static int count(ferry_call *call) {
-    uint64_t *calls = ferry_call_state(call, ferry_arg(call));
+    uint64_t *calls = ferry_call_state(call, ferry_call_arg(call));
     return calls ? ferry_put_uint(ferry_reply(call), ++*calls) : FERRY_EINVAL;
 }
 

@@ -45,7 +45,7 @@ static void blocking_finish(ferry_call *call, int code, ferry_str outcome) {
 /* A route may be continued after its task has timed out, when the task's call is no more. */
 static bool blocking_cancelled(const ferry_call *call) {
     const offload *o = ((const exchange *)call->detail)->offload;
-    return (o->result && ferry_status(o->result) != FERRY_PENDING) || ferry_cancelled(&o->task);
+    return (o->result && ferry_status(o->result) != FERRY_PENDING) || ferry_is_cancelled(&o->task);
 }
 
 const call_protocol blocking_calls = {
@@ -55,7 +55,7 @@ static int blocking_unpack(exchange *x, ferry_call *task_call) {
     ferry_in *in = ferry_args(task_call);
     if (!(x->offload = exchange_alloc(x, sizeof *x->offload))) return FERRY_ENOMEM;
     *x->offload = (offload){.task = *task_call};
-    x->called = x->route = ferry_arg(task_call);
+    x->called = x->route = ferry_call_arg(task_call);
     exchange_unpack_request(x, in);
     exchange_unpack_response(x, in);
     ferry_str address = ferry_get_str(in);
@@ -65,7 +65,7 @@ static int blocking_unpack(exchange *x, ferry_call *task_call) {
 }
 
 static int blocking_run(ferry_call *task_call) {
-    const route *r = ferry_arg(task_call);
+    const route *r = ferry_call_arg(task_call);
     exchange *x = exchange_new();
     ferry_call call = {.args = reader_over(FERRY_STR("")),
                        .reply = &x->reply,

@@ -91,7 +91,7 @@ ferry_str ferry_http_body(const ferry_call *call) {
     return x && x->body.len ? x->body : FERRY_STR("");
 }
 
-const char *ferry_http_peer(const ferry_call *call) {
+const char *ferry_http_peer_address(const ferry_call *call) {
     const exchange *x = exchange_of(call);
     return !x ? "" : x->ctx ? ferry_peer_address(x->ctx) : blocking_peer(x);
 }

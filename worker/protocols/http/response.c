@@ -35,7 +35,7 @@ static int response_misuse(exchange *x, const char *fault) {
     return FERRY_EINVAL;
 }
 
-int ferry_http_status(ferry_call *call, int status) {
+int ferry_http_set_status(ferry_call *call, int status) {
     exchange *x = exchange_of(call);
     if (UNLIKELY(!x || x->output != OUTPUT_NONE || status < 200 || status > 599))
         return response_misuse(x, "the status is not from 200 to 599");
@@ -68,7 +68,7 @@ int ferry_http_set_header(ferry_call *call, const char *name_text, ferry_str val
 }
 
 int ferry_http_respond(ferry_call *call, int status, const char *type, ferry_str body) {
-    int code = ferry_http_status(call, status);
+    int code = ferry_http_set_status(call, status);
     if (LIKELY(!code && type)) code = response_set_type(call->detail, text_from(type));
     return code ? code : ferry_append(call->reply, body);
 }

@@ -125,7 +125,7 @@ void ferry_websocket_allow_origin(ferry_call *call, const char *origin) {
 }
 
 static int handshake_route(ferry_call *call) {
-    ferry_websocket_accept(call, ferry_arg(call));
+    ferry_websocket_accept(call, ferry_call_arg(call));
     return 0;
 }
 

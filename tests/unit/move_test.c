@@ -1,6 +1,7 @@
 /* Moves: what a connection keeps across a reload, and what it gets when the code has changed. */
 #include "shared/base/buffer.h"
 #include "tests/unit/support.h"
+#include "worker/move/pace.h"
 
 /* What the next registration is like. */
 static struct {
@@ -318,4 +319,21 @@ TEST_EACH(reloads_at_random_moments_change_no_byte, 12) {
     ASSERT_BYTES(buffer_bytes(&disturbed), buffer_bytes(&calm));
     buffer_free(&calm);
     buffer_free(&disturbed);
+}
+
+TEST(a_batch_is_bounded_by_its_count_its_bytes_and_the_descriptor_limit) {
+    pace many = pace_for(100000, 2, 1 << 20);
+    ck_assert(pace_has_room(&many, CHANNEL_FDS - 1, PACE_BYTES - 1));
+    ck_assert(!pace_has_room(&many, CHANNEL_FDS, 0) && !pace_has_room(&many, 1, PACE_BYTES));
+    ck_assert_uint_eq(pace_for(100000, 2, 64).limit, 4);
+    ck_assert_uint_eq(pace_for(320, 2, 1 << 20).limit, 10);
+    ck_assert_uint_eq(pace_for(1, 256, 8).limit, 1);
+}
+
+TEST(batches_shrink_while_they_are_sent_back_and_then_grow_as_large_as_they_were) {
+    pace p = pace_for(320, 2, 1 << 20);
+    for (int i = 0; i < 20; i++) pace_adjust(&p, VERDICT_RETRY);
+    ck_assert(p.limit == 1 && p.delay_ms == PACE_LONGEST_DELAY_MS);
+    for (int i = 0; i < 100; i++) pace_adjust(&p, VERDICT_TAKEN);
+    ck_assert(p.limit == 10 && p.delay_ms == 0);
 }

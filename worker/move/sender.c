@@ -1,30 +1,26 @@
 /* A retiring worker sweeps over its connections, and freezes and offers those that are between
- * calls. The others are served as usual, except that their input is held back now and then, for
- * longer each time, so that a connection with calls always in flight gets a quiet moment.
+ * calls. The others are served as usual, between the holds of hold.h.
  *
  * A connection or actor and the outbound connections that it owns are a group, which goes whole. */
 #include "worker/move/sender.h"
 
 #include "shared/log/log.h"
-#include "worker/bus/bus.h"
-#include "worker/bus/outbox.h"
+#include "worker/bus/presence.h"
 #include "worker/connection/socket.h"
 #include "worker/connection/waiter.h"
 #include "worker/loop/turn.h"
+#include "worker/move/hold.h"
+#include "worker/move/pace.h"
 #include "worker/move/saved.h"
 #include "worker/outbound/link.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
-
-enum { BATCH_BYTES = 4 << 20, FIRST_HOLD_MS = 50, LONGEST_HOLD_MS = 1000, LONGEST_RETRY_MS = 100 };
-enum { RELIEF_EVERY_MS = 5 };
 
 static struct {
     channel *master; /* NULL unless this worker is retiring */
     catalog target;
-    uint64_t round, last_hold_at;
+    uint64_t round;
     bool force, reported;
     uint32_t failed;
     problem why; /* of the first failure, or else of the first connection that stays */
@@ -33,17 +29,9 @@ static struct {
 static struct {
     timer timer;
     uint32_t left; /* connections to look at; each goes to the back of the list */
-    uint32_t batch_limit, largest_batch, retry_ms;
+    pace pace;
     bool awaits_master; /* a connection's messages were not on the bus yet */
 } sweep;
-
-static struct {
-    timer timer;
-    timer relief; /* after the first quarter of a hold, actors may not keep the bus full */
-    bool active;
-    bool thorough; /* every other time: see group_hold */
-    uint64_t length;
-} hold;
 
 static struct {
     conn *conns[CHANNEL_FDS];
@@ -52,40 +40,9 @@ static struct {
 
 _Static_assert((int)LINK_LARGEST_GROUP <= (int)CHANNEL_FDS, "a group fits in a batch");
 
-/* An actor's input is the bus. */
-static void conn_hold(conn *c) {
-    if (!presence_is_settled(c) || (c->pauses & PAUSE_BUS)) outbox_hurry();
-    if (c->pauses & PAUSE_MOVE) return;
-    conn_pause(c, PAUSE_MOVE);
-    if (!conn_has_socket(c)) bus_detach(c);
-}
-
-static void conn_unhold(conn *c) {
-    if (c->phase == CONN_FROZEN) return;
-    conn_resume(c, PAUSE_MOVE);
-    bus_attach(c);
-}
-
-/* What pins the owner may be waiting for a reply on one of its outbound connections, or may have
- * been started by their input. Only trying both ways can tell. */
-static void group_hold(const link_group *g) {
-    if (waiter_alone_pins(g->members[0])) { /* no quiet moment would free it */
-        for (uint32_t i = 0; i < g->count; i++) conn_unhold(g->members[i]);
-        return;
-    }
-    conn_hold(g->members[0]);
-    for (uint32_t i = 1; i < g->count; i++) {
-        conn *c = g->members[i];
-        if (!c->extras->awaited && (hold.thorough || !g->members[0]->pins))
-            conn_hold(c);
-        else
-            conn_unhold(c);
-    }
-}
-
 static void note_staying(conn *c, bool failed, const char *why) {
     c->stays = true;
-    conn_unhold(c);
+    hold_release(c);
     if (failed && !order.failed++) order.why.text[0] = 0;
     problem_set(&order.why, "%s", why);
     if (order.reported) log_limited(FERRY_WARN, "a connection cannot move: %s", why);
@@ -132,7 +89,7 @@ static bool batch_try(const link_group *g, ferry_out *saved, bool *has_state) {
     }
     if (pinned || unsettled) {
         sweep.awaits_master |= !pinned;
-        if (hold.active) group_hold(g);
+        hold_group(g);
         return false;
     }
     for (uint32_t i = 0; i < g->count; i++) conn_freeze(out.conns[out.count++] = g->members[i]);
@@ -154,13 +111,8 @@ static void batch_settle(verdict result, const char *why) {
     }
     out.count = out.groups = 0;
     if (result != VERDICT_TAKEN) sweep.left = conn_count();
-
-    /* Smaller batches get past a shortage of descriptors. They grow again, because the cause may
-     * only have been a trial worker that was still starting. */
-    if (result == VERDICT_TAKEN && sweep.batch_limit < sweep.largest_batch) sweep.batch_limit++;
-    if (result == VERDICT_RETRY && sweep.retry_ms > 8) sweep.batch_limit -= sweep.batch_limit / 2;
-    sweep.retry_ms = result == VERDICT_RETRY ? MIN(sweep.retry_ms * 2 + 2, LONGEST_RETRY_MS) : 0;
-    if (order.master) timer_start(&sweep.timer, turn_time + sweep.retry_ms);
+    pace_adjust(&sweep.pace, result);
+    if (order.master) timer_start(&sweep.timer, turn_time + sweep.pace.delay_ms);
 }
 
 static void batch_offer(const ferry_out *saved, bool has_state) {
@@ -201,51 +153,23 @@ static void report_once(bool even_if_deferred) {
     writer_free(&report);
 }
 
-static void hold_relieve(timer *t) {
-    bus_relieve();
-    timer_start(t, turn_time + RELIEF_EVERY_MS);
-}
-
-static void hold_set(bool active) {
-    bool last = turn_time + hold.length >= order.last_hold_at && hold.length > FIRST_HOLD_MS;
-    hold.active = active;
-    if (active) hold.thorough = !hold.thorough && !last && hold.length > FIRST_HOLD_MS;
-    hold.relief.fire = hold_relieve;
-    if (active)
-        timer_start(&hold.relief, turn_time + hold.length / 4);
-    else
-        timer_stop(&hold.relief);
-    LIST_EACH(conn, c, &conn_all, link) {
-        if (!active) conn_unhold(c);
-    }
-    if (active && last) return;
-    timer_start(&hold.timer, turn_time + hold.length);
-    if (!active) hold.length = MIN(hold.length * 2, LONGEST_HOLD_MS);
-}
-
-static void hold_turn(timer *t) {
-    hold_set(!hold.active);
-    sender_poke();
-}
-
 /* The first hold starts once everything else has gone, so that it is short for those it delays. */
 static void sweep_end(void) {
-    bool first_hold_over = hold.length > FIRST_HOLD_MS;
-    report_once(first_hold_over);
+    report_once(hold_first_is_over());
     if (sweep.awaits_master) {
         sweep.awaits_master = false;
         sweep.left = conn_count();
         timer_start(&sweep.timer, turn_time + 1);
     }
-    if (!hold.active && !timer_running(&hold.timer) && conn_count()) hold_turn(NULL);
+    if (conn_count()) hold_start();
 }
 
 static void sweep_step(timer *t) {
     if (out.count) return;
     ferry_out saved = {0};
     bool has_state = false;
-    while (sweep.left && !list_empty(&conn_all) && out.count < sweep.batch_limit &&
-           buffer_length(&saved.bytes) < BATCH_BYTES) {
+    while (sweep.left && !list_empty(&conn_all) &&
+           pace_has_room(&sweep.pace, out.count, buffer_length(&saved.bytes))) {
         conn *c = CONTAINER_OF(conn_all.next, conn, link);
         link_group g;
         g.count = 0;
@@ -277,8 +201,7 @@ void sender_commit(ferry_in *in) {
 }
 
 void sender_stay(void) {
-    hold_set(false);
-    timer_stop(&hold.timer);
+    hold_stop();
     timer_stop(&sweep.timer);
     catalog_fini(&order.target);
     order.master = NULL;
@@ -298,15 +221,9 @@ void sender_retire(channel *master, ferry_in *in) {
     uint32_t receivers = ferry_get_u32(in);
     if (catalog_unpack(&order.target, in) || !receivers) return;
     order.master = master;
-    order.last_hold_at = deadline - MIN(self.config->task_timeout, self.config->drain_timeout / 2);
-
-    /* Several batches for each receiver let the master spread them evenly. */
-    uint32_t most = (uint32_t)MIN(CHANNEL_FDS, getdtablesize() / 16);
-    sweep.batch_limit = sweep.largest_batch = MAX(MIN(conn_count() / receivers / 16, most), 1);
-    sweep.retry_ms = 0;
+    sweep.pace = pace_for(conn_count(), receivers, (uint32_t)getdtablesize());
     sweep.timer.fire = sweep_step;
-    hold.timer.fire = hold_turn;
-    hold.length = FIRST_HOLD_MS;
+    hold_plan(deadline, sender_poke);
     conn_on_quiet = sender_poke;
     LIST_EACH(conn, c, &conn_all, link) c->stays = c->suspect = false;
     sender_poke();

@@ -3,8 +3,8 @@
 #include "shared/codec/reader.h"
 #include "shared/codec/writer.h"
 #include "shared/config/setting.h"
+#include "tests/unit/support.h"
 
-#include <check.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,7 +14,7 @@ static const setting *named(const char *name) {
     return s;
 }
 
-START_TEST(every_row_is_complete_and_has_a_field_of_its_own) {
+TEST(every_row_is_complete_and_has_a_field_of_its_own) {
     for (const setting *s = settings; s < settings + setting_count; s++) {
         ck_assert_ptr_eq(named(s->name), s);
         ck_assert_ptr_nonnull(s->description);
@@ -25,13 +25,13 @@ START_TEST(every_row_is_complete_and_has_a_field_of_its_own) {
     }
 }
 
-START_TEST(every_limit_has_a_row) {
+TEST(every_limit_has_a_row) {
     size_t rows = 0;
     for (size_t i = 0; i < setting_count; i++) rows += settings[i].per_listener;
     ck_assert_uint_eq(rows, sizeof(limits) / sizeof(uint64_t));
 }
 
-START_TEST(defaults_reach_their_fields) {
+TEST(defaults_reach_their_fields) {
     config *c = config_new();
     ck_assert_uint_eq(c->workers, 1);
     ck_assert_uint_eq(c->limits.max_message, 16 << 20);
@@ -76,7 +76,7 @@ static const struct {
     {"log_level", "ERROR", FERRY_ERROR, "error"},
 };
 
-START_TEST(values_are_read_and_printed) {
+TEST_EACH(values_are_read_and_printed, COUNT_OF(good_values)) {
     const setting *s = named(good_values[_i].name);
     problem p = {""};
     uint64_t value = UINT64_MAX;
@@ -108,7 +108,7 @@ static const struct {
     {"dispatch", "round_robin", "did you mean \"round-robin\"?"},
 };
 
-START_TEST(bad_values_are_explained) {
+TEST_EACH(bad_values_are_explained, COUNT_OF(bad_values)) {
     problem p = {""};
     uint64_t value;
     ck_assert(setting_parse(named(bad_values[_i].name), bad_values[_i].text, &value, &p));
@@ -141,7 +141,7 @@ static config *unpack(ferry_str bytes, problem *p) {
     return config_unpack(&in, p);
 }
 
-START_TEST(a_configuration_survives_packing) {
+TEST(a_configuration_survives_packing) {
     config *before = sample_new();
     ferry_out out = {0};
     problem p = {""};
@@ -166,7 +166,7 @@ START_TEST(a_configuration_survives_packing) {
     writer_free(&out);
 }
 
-START_TEST(a_cut_configuration_is_refused) {
+TEST(a_cut_configuration_is_refused) {
     config *c = sample_new();
     ferry_out out = {0};
     config_pack(c, &out);
@@ -178,7 +178,7 @@ START_TEST(a_cut_configuration_is_refused) {
     writer_free(&out);
 }
 
-START_TEST(unknown_names_are_skipped_and_missing_ones_default) {
+TEST(unknown_names_are_skipped_and_missing_ones_default) {
     problem p = {""};
     config *c = unpack(FERRY_STR("\x82\xa5novel\x92\x01\x80\xa7workers\x09"), &p);
     ck_assert_msg(c, "%s", p.text);
@@ -187,13 +187,13 @@ START_TEST(unknown_names_are_skipped_and_missing_ones_default) {
     config_free(c);
 }
 
-START_TEST(a_packed_value_out_of_range_is_refused_by_name) {
+TEST(a_packed_value_out_of_range_is_refused_by_name) {
     problem p = {""};
     ck_assert_ptr_null(unpack(FERRY_STR("\x81\xa9when_full\x09"), &p));
     ck_assert_str_eq(p.text, "this build of ferry needs \"when_full\" to be reject or wait");
 }
 
-START_TEST(a_reload_cannot_move_the_control_socket) {
+TEST(a_reload_cannot_move_the_control_socket) {
     config *running = config_new(), *next = config_new();
     problem p = {""};
     next->workers = 5;
@@ -203,26 +203,4 @@ START_TEST(a_reload_cannot_move_the_control_socket) {
     ck_assert_ptr_nonnull(strstr(p.text, "\"control\""));
     config_free(running);
     config_free(next);
-}
-
-int main(void) {
-    TCase *cases = tcase_create("config");
-    tcase_set_timeout(cases, 120);
-    tcase_add_test(cases, every_row_is_complete_and_has_a_field_of_its_own);
-    tcase_add_test(cases, every_limit_has_a_row);
-    tcase_add_test(cases, defaults_reach_their_fields);
-    tcase_add_loop_test(cases, values_are_read_and_printed, 0, COUNT_OF(good_values));
-    tcase_add_loop_test(cases, bad_values_are_explained, 0, COUNT_OF(bad_values));
-    tcase_add_test(cases, a_configuration_survives_packing);
-    tcase_add_test(cases, a_cut_configuration_is_refused);
-    tcase_add_test(cases, unknown_names_are_skipped_and_missing_ones_default);
-    tcase_add_test(cases, a_packed_value_out_of_range_is_refused_by_name);
-    tcase_add_test(cases, a_reload_cannot_move_the_control_socket);
-    Suite *suite = suite_create("config");
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -3,9 +3,9 @@
 #include "master/config/load.h"
 #include "shared/base/must.h"
 #include "shared/log/log.h"
+#include "tests/unit/support.h"
 
 #include <arpa/inet.h>
-#include <check.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +19,7 @@ static char folder[32];
 static config *c;
 
 static void setup(void) {
+    log_start("test", FERRY_WARN);
     snprintf(folder, sizeof folder, "/tmp/ferry-test-XXXXXX");
     ck_assert(mkdtemp(folder) && !chdir(folder));
 }
@@ -32,6 +33,8 @@ static void teardown(void) {
     c = NULL;
     ck_assert_int_eq(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
+
+FIXTURE(setup, teardown)
 
 static void write_file(const char *path, const char *text) {
     for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
@@ -74,7 +77,7 @@ static const char *const spellings[] = {
     "x-a: &a {workers: 3}\nx-b: &b {workers: 4, modules: [a.so]}\n<<: [*a, *b]",
 };
 
-START_TEST(every_spelling_of_a_file_means_the_same) {
+TEST_EACH(every_spelling_of_a_file_means_the_same, COUNT_OF(spellings)) {
     LOAD(spellings[_i], NULL);
     ck_assert_uint_eq(c->workers, 3);
     ck_assert_uint_eq(c->module_count, 1);
@@ -82,13 +85,13 @@ START_TEST(every_spelling_of_a_file_means_the_same) {
     assert_in_folder(c->modules[0].path, "/etc/a.so");
 }
 
-START_TEST(an_empty_file_sets_nothing) {
+TEST_EACH(an_empty_file_sets_nothing, 2) {
     LOAD(_i ? "# nothing\n" : "", NULL);
     ck_assert_uint_eq(c->module_count + c->listener_count, 0);
     ck_assert_uint_eq(c->task_queue, 8192);
 }
 
-START_TEST(flags_override_settings_and_replace_lists) {
+TEST(flags_override_settings_and_replace_lists) {
     const char *yaml = "workers: 3\ntask_workers: 5\nwatch: true\nmax_depth: 9\n"
                        "modules: [a.so, b.so]\nlisten: [rpc://127.0.0.1:1]";
     LOAD(yaml, "--workers", "2", "--workers=4", "--module", "c.so", "--watch=false", NULL);
@@ -103,7 +106,7 @@ START_TEST(flags_override_settings_and_replace_lists) {
     ck_assert_uint_eq(c->listeners[1].limits.max_depth, 9);
 }
 
-START_TEST(paths_are_relative_to_where_they_are_written) {
+TEST(paths_are_relative_to_where_they_are_written) {
     LOAD("control: run/c\nmodules: [../a.so]\nlisten: [rpc+unix://./s]", NULL);
     assert_in_folder(c->file, "/etc/ferry.yaml");
     assert_in_folder(c->control, "/etc/run/c");
@@ -117,14 +120,14 @@ START_TEST(paths_are_relative_to_where_they_are_written) {
     assert_in_folder(c->listeners[0].url + strlen("rpc+unix://"), "/s");
 }
 
-START_TEST(a_symbolic_link_stays_in_a_path) {
+TEST(a_symbolic_link_stays_in_a_path) {
     write_file("release/a.so", "");
     ck_assert_int_eq(symlink("release", "current"), 0);
     LOAD("", "--module", "current/a.so", NULL);
     assert_in_folder(c->modules[0].path, "/current/a.so");
 }
 
-START_TEST(urls_become_addresses) {
+TEST(urls_become_addresses) {
     LOAD("listen:\n- line-echo://localhost:80/\n- rpc://[::1]:80\n- rpc://127.0.0.2:80", NULL);
     const struct sockaddr_in *v4 = (void *)&c->listeners[0].address;
     const struct sockaddr_in6 *v6 = (void *)&c->listeners[1].address;
@@ -135,7 +138,7 @@ START_TEST(urls_become_addresses) {
     ck_assert_uint_eq(c->listeners[1].address_length, sizeof *v6);
 }
 
-START_TEST(module_settings_are_flattened) {
+TEST(module_settings_are_flattened) {
     LOAD("modules:\n- path: a.so\n  settings:\n    db: {host: h, port: 010}\n"
          "    topics: [x, {y: 'null'}]\n    unset: ~\n    empty: ''\n    '<<': 1",
          NULL);
@@ -144,7 +147,7 @@ START_TEST(module_settings_are_flattened) {
     ck_assert_str_eq(c->modules[0].settings[2].origin, "etc/ferry.yaml:5");
 }
 
-START_TEST(variables_are_expanded_once) {
+TEST(variables_are_expanded_once) {
     setenv("FULL", "a: [${FULL}]", 1);
     setenv("EMPTY", "", 1);
     unsetenv("UNSET");
@@ -161,7 +164,7 @@ static void assert_limits(const limits *l, uint64_t low, uint64_t high, uint64_t
     ck_assert_uint_eq(l->max_output, most);
 }
 
-START_TEST(limits_that_are_not_given_follow_those_that_are) {
+TEST(limits_that_are_not_given_follow_those_that_are) {
     LOAD("listen:\n"
          "- a://127.0.0.1:0\n"
          "- {url: a://127.0.0.1:0, max_message: 1KiB}\n"
@@ -181,7 +184,7 @@ START_TEST(limits_that_are_not_given_follow_those_that_are) {
     assert_limits(&c->listeners[0].limits, 64 << 10, 256 << 10, 2 << 20);
 }
 
-START_TEST(the_tightest_quota_up_the_unified_hierarchy_counts) {
+TEST(the_tightest_quota_up_the_unified_hierarchy_counts) {
     write_file("self/mountinfo", "1 0 8:1 / / rw - ext4 /dev/a rw\n"
                                  "2 1 0:2 / fs rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n");
     write_file("self/cgroup", "0::/a/b:c/d\n");
@@ -195,7 +198,7 @@ START_TEST(the_tightest_quota_up_the_unified_hierarchy_counts) {
     ck_assert_double_eq(cpus_in_quota("missing"), 0);
 }
 
-START_TEST(a_container_sees_its_v1_quota_at_the_mount) {
+TEST(a_container_sees_its_v1_quota_at_the_mount) {
     write_file("self/mountinfo", "2 1 0:2 /box set rw - cgroup cgroup rw,cpuset\n"
                                  "3 1 0:3 /box fs rw - cgroup cgroup rw,cpu,cpuacct\n");
     write_file("self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/box/app\n0::/\n");
@@ -208,36 +211,10 @@ START_TEST(a_container_sees_its_v1_quota_at_the_mount) {
     ck_assert_double_eq(cpus_in_quota("self"), 0);
 }
 
-START_TEST(a_quota_is_rounded_up_and_held_to_the_affinity_mask) {
+TEST(a_quota_is_rounded_up_and_held_to_the_affinity_mask) {
     ck_assert_uint_eq(cpus_usable(8, 0), 8);
     ck_assert_uint_eq(cpus_usable(8, 0.5), 1);
     ck_assert_uint_eq(cpus_usable(8, 2), 2);
     ck_assert_uint_eq(cpus_usable(8, 2.1), 3);
     ck_assert_uint_eq(cpus_usable(1, 4), 1);
-}
-
-int main(void) {
-    log_start("test", FERRY_WARN);
-    TCase *cases = tcase_create("load");
-    tcase_set_timeout(cases, 120);
-    tcase_add_checked_fixture(cases, setup, teardown);
-    tcase_add_loop_test(cases, every_spelling_of_a_file_means_the_same, 0, COUNT_OF(spellings));
-    tcase_add_loop_test(cases, an_empty_file_sets_nothing, 0, 2);
-    tcase_add_test(cases, flags_override_settings_and_replace_lists);
-    tcase_add_test(cases, paths_are_relative_to_where_they_are_written);
-    tcase_add_test(cases, a_symbolic_link_stays_in_a_path);
-    tcase_add_test(cases, urls_become_addresses);
-    tcase_add_test(cases, module_settings_are_flattened);
-    tcase_add_test(cases, variables_are_expanded_once);
-    tcase_add_test(cases, limits_that_are_not_given_follow_those_that_are);
-    tcase_add_test(cases, the_tightest_quota_up_the_unified_hierarchy_counts);
-    tcase_add_test(cases, a_container_sees_its_v1_quota_at_the_mount);
-    tcase_add_test(cases, a_quota_is_rounded_up_and_held_to_the_affinity_mask);
-    Suite *suite = suite_create("load");
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

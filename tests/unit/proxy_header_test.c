@@ -2,8 +2,8 @@
 #include "shared/codec/proxy_header.h"
 
 #include "shared/base/must.h"
+#include "tests/unit/support.h"
 
-#include <check.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,7 +71,7 @@ static ptrdiff_t read_exactly(const char *bytes, size_t length, peer *client) {
     return result;
 }
 
-START_TEST(a_header_is_read_once_it_is_whole_and_no_further) {
+TEST_EACH(a_header_is_read_once_it_is_whole_and_no_further, COUNT_OF(good)) {
     ferry_str header = good[_i].header;
     char followed[256];
     memset(followed, '\n', sizeof followed);
@@ -85,30 +85,16 @@ START_TEST(a_header_is_read_once_it_is_whole_and_no_further) {
     }
 }
 
-START_TEST(anything_else_is_refused_and_names_nobody) {
+TEST_EACH(anything_else_is_refused_and_names_nobody, COUNT_OF(bad)) {
     peer client;
     ck_assert_int_eq(read_exactly(bad[_i].ptr, bad[_i].len, &client), FERRY_EPROTOCOL);
     ck_assert_mem_eq(&client, &balancer, sizeof client);
 }
 
-START_TEST(a_client_on_a_unix_socket_has_no_address) {
+TEST(a_client_on_a_unix_socket_has_no_address) {
     char header[16 + 216] = V2 "\x21\x31\x00\xd8/run/client";
     peer client;
     ck_assert_int_eq(read_exactly(header, sizeof header, &client), sizeof header);
     ck_assert_str_eq(peer_address(&client), "unix");
     ck_assert_uint_eq(client.port, 0);
-}
-
-int main(void) {
-    Suite *suite = suite_create("proxy_header");
-    TCase *tests = tcase_create("all");
-    tcase_add_loop_test(tests, a_header_is_read_once_it_is_whole_and_no_further, 0, COUNT_OF(good));
-    tcase_add_loop_test(tests, anything_else_is_refused_and_names_nobody, 0, COUNT_OF(bad));
-    tcase_add_test(tests, a_client_on_a_unix_socket_has_no_address);
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -15,27 +15,32 @@
 
 #pragma weak ferry_harness_stop /* for programs that do not link the harness */
 
-static TCase *support_cases;
-
-static inline void support_add(const TTest *test, int count) {
-    if (!support_cases) support_cases = tcase_create("all");
-    tcase_add_loop_test(support_cases, test, 0, count);
+static inline TCase *support_cases(void) {
+    static TCase *all;
+    if (!all) all = tcase_create("all");
+    return all;
 }
 
 /* Defines a test and registers it. TEST_EACH runs it for each `_i` below `count`. */
 #define TEST_EACH(name, count)                                                                     \
     static const TTest *name;                                                                      \
     __attribute__((constructor)) static void name##_register(void) {                               \
-        support_add(name, (int)(count));                                                           \
+        tcase_add_loop_test(support_cases(), name, 0, (int)(count));                               \
     }                                                                                              \
     START_TEST(name)
 #define TEST(name) TEST_EACH(name, 1)
 
+/* Runs the two functions around each of the file's tests. */
+#define FIXTURE(setup, teardown)                                                                   \
+    __attribute__((constructor)) static void setup##_register(void) {                              \
+        tcase_add_checked_fixture(support_cases(), setup, teardown);                               \
+    }
+
 int main(void) {
-    tcase_set_timeout(support_cases, 300);
-    tcase_add_checked_fixture(support_cases, NULL, ferry_harness_stop);
+    tcase_set_timeout(support_cases(), 300);
+    tcase_add_checked_fixture(support_cases(), NULL, ferry_harness_stop);
     Suite *suite = suite_create(program_invocation_short_name);
-    suite_add_tcase(suite, support_cases);
+    suite_add_tcase(suite, support_cases());
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);

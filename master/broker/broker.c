@@ -39,7 +39,8 @@ static party *actor_place(const party *sender, bool *later) {
     child *best = NULL;
     for (uint32_t step = 1; step <= g->segment.seat_count; step++) {
         child *c = &g->children[(rotation + step) % g->segment.seat_count];
-        bool stays = c->state == CHILD_READY || (shared.bus->winding_down && !c->renewed);
+        bool leaves_first = c->renewed || c->state == CHILD_DISMISSED;
+        bool stays = c->state == CHILD_READY || (shared.bus->winding_down && !leaves_first);
         if (!child_reads(c) || !stays || c->stalled || c->dead) continue;
         if (!best || c->party.actors < best->party.actors) best = c;
     }

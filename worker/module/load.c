@@ -1,5 +1,6 @@
 /* Loads a module from its snapshot. It is never unloaded: new code comes in a new process. */
 #include "shared/base/must.h"
+#include "shared/log/log.h"
 #include "worker/module/copy.h"
 #include "worker/module/module.h"
 #include "worker/module/registry.h"
@@ -41,14 +42,24 @@ static module_init *module_open(ferry_module *m, const char *snapshot) {
     return registry_error() ? NULL : init;
 }
 
-module_init *module_load(size_t index, ferry_module *m, void *arg) {
+/* The path to load it by, which the caller frees. A full disk must not keep a crashed worker away.
+ */
+static char *module_locate(size_t index, ferry_module *m, int fd) {
     const char *copies = self.config->module_copies;
-    int fd = ((const int *)arg)[index];
     problem cause = {""};
+    char *copy = copies ? copy_module(copies, m->config->name, index, fd, &cause) : NULL;
+    if (copy) return copy;
+    if (copies && !self.in_service) {
+        registry_fail(m, FERRY_EIO, "%s", cause.text);
+        return NULL;
+    }
+    if (copies) log_warn("%s; running from memory", cause.text);
     /* By pid and not by "self", so that a debugger can open it too. */
-    char *snapshot = copies ? copy_module(copies, m->config->name, index, fd, &cause)
-                            : must_format("/proc/%d/fd/%d", getpid(), fd);
-    if (!snapshot) registry_fail(m, FERRY_EIO, "%s", cause.text);
+    return must_format("/proc/%d/fd/%d", getpid(), fd);
+}
+
+module_init *module_load(size_t index, ferry_module *m, void *arg) {
+    char *snapshot = module_locate(index, m, ((const int *)arg)[index]);
     module_init *init = snapshot ? module_open(m, snapshot) : NULL;
     free(snapshot);
     return init;

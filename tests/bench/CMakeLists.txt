@@ -11,4 +11,4 @@ add_executable(floor floor.c script.c)
 target_include_directories(floor PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(floor PRIVATE PkgConfig::uv)
 
-ferry_module(bench bench module.c)
+ferry_module(bench bench module/bench.c module/calls.c module/routes.c module/tasks.c)

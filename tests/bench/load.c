@@ -1,8 +1,8 @@
 /* The load generator: plays a script on many connections.
  *
- *     load PORT[,PORT] SCRIPT CONNECTIONS each|churn|broadcast tcp|tls spin|sleep
+ *     load PORT[,PORT] SCRIPT[,SCRIPT] CONNECTIONS each|churn|broadcast tcp|tls spin|sleep
  *
- * A second port is for all connections but the first.
+ * A second port or script is for all connections but the first.
  *
  * It greets on every connection and prints "ready". Each line of input, "SECONDS RATE", then starts
  * a run and is answered by a line of JSON. At rate 0 a connection asks again as soon as it has its
@@ -29,7 +29,7 @@ enum pattern {
 };
 
 struct load {
-    struct script script;
+    struct script first_script, script;
     enum pattern pattern;
     uint16_t first_port, port;
     SSL_CTX *tls;
@@ -71,9 +71,9 @@ static struct client *idle_pop(struct load *load) {
 }
 
 static void load_connect(struct load *load, struct client *client) {
-    client_open(client, load->epoll, client == load->clients ? load->first_port : load->port,
-                load->tls);
-    client_ask(client, &load->script.greeting);
+    bool first = client == load->clients;
+    client_open(client, load->epoll, first ? load->first_port : load->port, load->tls);
+    client_ask(client, first ? &load->first_script.greeting : &load->script.greeting);
 }
 
 /* Begins the next batch if it is due and a connection is free for it. */
@@ -91,7 +91,9 @@ static bool run_ask(struct run *run, struct load *load) {
         struct client *client = idle_pop(load);
         if (load->pattern == PATTERN_CHURN)
             load_connect(load, client);
-        else if (broadcast && client != load->clients)
+        else if (client == load->clients)
+            client_ask(client, &load->first_script.batch);
+        else if (broadcast)
             client_expect(client, &load->script.batch);
         else
             client_ask(client, &load->script.batch);
@@ -183,14 +185,17 @@ static SSL_CTX *tls_new(void) {
 
 int main(int argc, char **argv) {
     if (argc != 7)
-        errx(2, "usage: PORT[,PORT] SCRIPT CONNECTIONS each|churn|broadcast tcp|tls spin|sleep");
+        errx(2, "usage: PORT[,PORT] SCRIPT[,SCRIPT] CONNECTIONS each|churn|broadcast tcp|tls "
+                "spin|sleep");
     signal(SIGPIPE, SIG_IGN);
     setvbuf(stdout, NULL, _IOLBF, 0);
     static struct load load;
     char *comma;
     load.first_port = (uint16_t)strtoul(argv[1], &comma, 10);
     load.port = *comma ? (uint16_t)strtoul(comma + 1, NULL, 10) : load.first_port;
-    load.script = script_load(argv[2]);
+    char *scripts = argv[2];
+    load.first_script = script_load(strsep(&scripts, ","));
+    load.script = scripts ? script_load(scripts) : load.first_script;
     load.count = strtoul(argv[3], NULL, 10);
     if (!load.count) errx(2, "CONNECTIONS must be a positive number");
     if (!strcmp(argv[4], "churn")) load.pattern = PATTERN_CHURN;

@@ -24,11 +24,22 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Goal:
+    """For a case with no target of its own: ferry costs no more than Netty and, if the case has a
+    floor, at most half as much above it."""
+    peer: str = "Netty"
+    measure: Measure = Measure.CPU
+
+
+Target = Versus | Limit | Goal
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     title: str
     workload: Workload
-    targets: list[Versus | Limit]
+    targets: list[Target]
     trial: Trial = flat_out
     # Peers that are ferry itself, measured another way.
     baselines: dict[str, tuple[Trial, Workload]] = field(default_factory=dict)
@@ -40,7 +51,7 @@ Outcomes = dict[str, list[Sample] | Missing | Failed]
 
 
 def run_case(rig: Rig, case: Case, rounds: int) -> Outcomes:
-    peers = [target.peer for target in case.targets if isinstance(target, Versus)]
+    peers = [target.peer for target in case.targets if not isinstance(target, Limit)]
     outcomes: Outcomes = {label: [] for label in ["ferry", *peers]}
     with ExitStack() as stack:
         trials = {}

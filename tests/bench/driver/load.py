@@ -8,8 +8,8 @@ from .process import Process
 from .rig import Rig, pinned
 from .script import Workload
 
-WARM_SLICE = 0.3
-WARM_SLICES_AT_MOST = 30
+WARM_SLICE = 0.2
+WARM_SLICES_AT_MOST = 60
 QUIET_SLICES = 3
 QUIET_COMPILER_SHARE = 0.02
 
@@ -31,11 +31,14 @@ class Load:
                  others: Process | None = None) -> None:
         """With `others`, only the first connection goes to `server`."""
         self.server = server
-        shares_cpu = workload.two_cpus or workload.service in ("proxy", "bridge")
+        shares_cpu = (workload.two_cpus or workload.spread or workload.calls_out
+                      or workload.service in ("proxy", "bridge"))
         ports = f"{server.port},{(others or server).port}"
-        self.command = pinned({rig.load_cpu}, rig.build / "bench/load", ports,
-                              workload.fitted(server).write(rig.folder()), workload.connections,
-                              workload.pattern, "tls" if workload.service == "https" else "tcp",
+        scripts = ",".join(str(each.fitted(server).write(rig.folder()))
+                           for each in (workload.publisher, workload) if each)
+        self.command = pinned({rig.load_cpu}, rig.build / "bench/load", ports, scripts,
+                              workload.connections, workload.pattern,
+                              "tls" if workload.tls else "tcp",
                               "sleep" if shares_cpu else "spin")
 
     def __enter__(self) -> "Load":
@@ -71,14 +74,14 @@ class Load:
         self.start(seconds, rate)
         return self.finish()
 
-    def warm(self) -> None:
+    def warm(self, rate: float = 0) -> None:
         """Loads the server until its compiler, if it has one, has gone quiet."""
         quiet = 0
         for _ in range(WARM_SLICES_AT_MOST):
             before = self.server.compiler_ns()
-            elapsed_ns = self.run(WARM_SLICE).elapsed_ns
+            elapsed_ns = self.run(WARM_SLICE, rate).elapsed_ns
             compiling = self.server.compiler_ns() - before > elapsed_ns * QUIET_COMPILER_SHARE
             quiet = 0 if compiling else quiet + 1
-            if quiet == QUIET_SLICES:
+            if quiet == (QUIET_SLICES if before else 1):
                 return
         print("The JVM is still compiling at the end of its warm-up.", file=sys.stderr)

@@ -1,13 +1,13 @@
-"""Turns a case's outcomes into rows of a Markdown table."""
+"""Turns outcomes into Markdown tables, with one row for each measure of a case."""
 from statistics import median
 from typing import Iterator
 
-from .case import Case, Limit, Outcomes, Versus
+from .case import Case, Goal, Limit, Outcomes, Target, Versus
 from .rig import Missing
 from .trials import Measure
 
-HEADER = ("| Case | Measure | ferry | Peer | Peer's | Ratio (range) | Target | Result |\n"
-          "| --- | --- | --- | --- | --- | --- | --- | --- |")
+COLUMNS = ["Measure", "ferry", "Netty", "Ratio (range)", "Floor", "Others (ratio)", "Target",
+           "Result"]
 SATURATED_PERCENT = 90
 
 
@@ -20,54 +20,97 @@ def series(outcomes: Outcomes, label: str, measure: Measure) -> list[float]:
     return [sample[measure] for sample in samples] if isinstance(samples, list) else []
 
 
-def figure(outcomes: Outcomes, label: str, measure: Measure) -> str:
-    outcome = outcomes[label]
-    if not isinstance(outcome, list):
-        return f"missing: {outcome}" if isinstance(outcome, Missing) else "failed"
-    text = number(median(series(outcomes, label, measure)))
-    if measure is not Measure.CPU:
-        return text
-    busy = median(series(outcomes, label, Measure.BUSY))
-    return text if busy >= SATURATED_PERCENT else f"{text} ({busy:.0f}% busy)"
-
-
-def ratios(outcomes: Outcomes, label: str, target: Versus) -> list[float]:
+def ratios(outcomes: Outcomes, peer: str, measure: Measure, label: str = "ferry") -> list[float]:
     """The peer's figure over this contender's, within each round."""
-    pairs = zip(series(outcomes, target.peer, target.measure),
-                series(outcomes, label, target.measure))
+    pairs = zip(series(outcomes, peer, measure), series(outcomes, label, measure))
     return [theirs / ours for theirs, ours in pairs if ours > 0]
 
 
-def versus_cells(outcomes: Outcomes, target: Versus) -> list[str]:
-    found, floor = ratios(outcomes, "ferry", target), ratios(outcomes, "floor", target)
+def figure(outcomes: Outcomes, label: str, measure: Measure) -> str:
+    outcome = outcomes.get(label)
+    if outcome is None:
+        return "not run"
+    if not isinstance(outcome, list):
+        return f"missing: {outcome}" if isinstance(outcome, Missing) else "failed"
+    text = number(median(series(outcomes, label, measure)))
+    unsaturated = (measure is Measure.CPU
+                   and median(series(outcomes, label, Measure.BUSY)) < SATURATED_PERCENT)
+    return text + "†" * unsaturated
+
+
+def goal_verdict(outcomes: Outcomes, measure: Measure) -> tuple[str, str]:
+    """Half of Netty's cost above the floor is the point midway between the two."""
+    ours, netty, floor = (series(outcomes, label, measure) for label in ("ferry", "Netty", "floor"))
+    if not ours or not netty or ("floor" in outcomes and not floor):
+        return "goal", "not measured"
+    allowed = [min(theirs, (theirs + least) / 2) for theirs, least in zip(netty, floor or netty)]
+    needed = median(theirs / most for theirs, most in zip(netty, allowed))
+    met = median(ratios(outcomes, "Netty", measure)) >= needed
+    return f"goal: {needed:.2f}x", "met" if met else "**missed**"
+
+
+def verdict(outcomes: Outcomes, target: Target) -> tuple[str, str] | None:
+    """The target in words and its result, unless the figure is only reported."""
+    match target:
+        case Goal(measure=measure):
+            return goal_verdict(outcomes, measure)
+        case Limit(measure, most) if most is not None:
+            words, found = f"≤ {number(most)}", series(outcomes, "ferry", measure)
+            if found:
+                return words, "met" if median(found) <= most else "**missed**"
+        case Versus(peer, ratio, measure) if ratio is not None:
+            words, found = f"{ratio:.3g}x {peer}", ratios(outcomes, peer, measure)
+            floor = ratios(outcomes, peer, measure, "floor")
+            if found and median(found) >= ratio:
+                return words, "met"
+            if found and floor and median(floor) < ratio:
+                return words, f"**missed** (the floor reaches {median(floor):.2f}x)"
+            if found:
+                return words, "**missed**"
+        case _:
+            return None
+    return words, "not measured"
+
+
+def cells(outcomes: Outcomes, measure: Measure, targets: list[Target]) -> list[str]:
+    peers = [target.peer for target in targets if not isinstance(target, Limit)]
+    netty, floor = (figure(outcomes, peer, measure) if peer in peers else ""
+                    for peer in ("Netty", "floor"))
+    found = ratios(outcomes, "Netty", measure) if netty else []
     ratio = f"{median(found):.2f}x ({min(found):.2f}–{max(found):.2f})" if found else ""
-    cells = [target.peer, figure(outcomes, target.peer, target.measure), ratio]
-    if target.ratio is None:
-        return [*cells, "", ""]
-    if not found:
-        result = "not measured"
-    elif median(found) >= target.ratio:
-        result = "met"
-    elif floor and median(floor) < target.ratio:
-        result = f"**missed**; the floor reaches {median(floor):.2f}x"
-    else:
-        result = "**missed**"
-    return [*cells, f"≥ {target.ratio:.3g}x", result]
+    others = []
+    for peer in peers:
+        if peer not in ("Netty", "floor"):
+            found = ratios(outcomes, peer, measure)
+            others.append(f"{peer}: {figure(outcomes, peer, measure)}"
+                          + (f" ({median(found):.2f}x)" if found else ""))
+    verdicts = [each for target in targets if (each := verdict(outcomes, target))]
+    results = [result for _, result in verdicts]
+    return [measure.value, figure(outcomes, "ferry", measure), netty, ratio, floor,
+            ", ".join(others), ", ".join(words for words, _ in verdicts),
+            "met" if set(results) == {"met"} else ", ".join(results)]
 
 
-def limit_cells(outcomes: Outcomes, target: Limit) -> list[str]:
-    if target.most is None:
-        return [""] * 5
-    found = series(outcomes, "ferry", target.measure)
-    met = found and median(found) <= target.most
-    result = "met" if met else "**missed**" if found else "not measured"
-    return ["", "", "", f"≤ {number(target.most)}", result]
+def line(*words: str) -> str:
+    return f"| {' | '.join(words)} |"
+
+
+def is_profile(case: Case) -> bool:
+    """Such a case has no peer or target, so its measures are the columns."""
+    return case.targets[0].measure is Measure.MASTER
+
+
+def heading(group: str, first: Case) -> str:
+    columns = [target.measure.value for target in first.targets] if is_profile(first) else COLUMNS
+    return f"### {group}\n\n{line('Case', *columns)}\n{line('---', *['---'] * len(columns))}"
 
 
 def rows(case: Case, outcomes: Outcomes) -> Iterator[str]:
-    for index, target in enumerate(case.targets):
-        cells = ["" if index else f"{case.name}: {case.title}", target.measure.value,
-                 figure(outcomes, "ferry", target.measure)]
-        cells += (versus_cells(outcomes, target) if isinstance(target, Versus)
-                  else limit_cells(outcomes, target))
-        yield f"| {' | '.join(cells)} |"
+    title = f"**{case.name}**: {case.title}"
+    measures = dict.fromkeys(target.measure for target in case.targets)
+    if is_profile(case):
+        yield line(title, *(figure(outcomes, "ferry", measure) for measure in measures))
+        return
+    for index, measure in enumerate(measures):
+        targets = [target for target in case.targets if target.measure is measure]
+        yield line("" if index else title, *cells(outcomes, measure, targets))

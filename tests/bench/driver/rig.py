@@ -3,10 +3,11 @@ import os
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
+BUILD = ROOT / "build-bench"
 
 
 class Missing(Exception):
@@ -20,10 +21,10 @@ class Failed(Exception):
 @dataclass(frozen=True)
 class Rig:
     build: Path
-    scratch: Path
     server_cpu: int
     load_cpu: int
     seconds: float
+    scratch: Path = field(compare=False)  # new for each case, which a cache must not notice
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

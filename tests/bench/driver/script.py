@@ -24,13 +24,21 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Workload:
-    service: Literal["frames", "rpc", "http", "https", "kv", "proxy", "bridge"]
+    service: Literal["frames", "layers", "rpc", "http", "kv", "proxy", "bridge"]
     greeting: Exchange
     batch: Exchange
     operations: int  # in one batch, on one connection
     connections: int
     pattern: Literal["each", "churn", "broadcast"] = "each"
     two_cpus: bool = False  # the task worker or business thread runs on the load's CPU
+    tls: bool = False
+    workers: int = 1  # I/O workers, or loops
+    spread: bool = False  # they have a CPU each, which one shares with the load
+    idle: int = 0  # more connections, which greet and then stay silent
+    names: int = 0  # more methods and routes for the server to know
+    calls_out: bool = False  # the server needs an RPC server behind it
+    bulk: bool = False  # messages are large, and Netty is tuned for that
+    publisher: "Workload | None" = None  # what the first connection does, if it differs
 
     def write(self, folder: Path) -> Path:
         for name, exchange in ("greeting", self.greeting), ("batch", self.batch):
@@ -40,25 +48,25 @@ class Workload:
         return folder
 
     def fitted(self, server: Process) -> "Workload":
-        """The same, with each HTTP reply as this server spells it."""
+        """The same, with each HTTP head as this server spells it. An exchange has one kind."""
         return replace(self, greeting=self._fit(self.greeting, server),
                        batch=self._fit(self.batch, server))
 
     def _fit(self, exchange: Exchange, server: Process) -> Exchange:
         if not exchange.reply.startswith(b"HTTP/"):
             return exchange
-        head, body = self._fetch(exchange.request, server)
-        wanted_head, wanted_body = exchange.reply.split(b"\r\n\r\n")
-        lines = [line for line in wanted_head.lower().split(b"\r\n") if line[:5] != b"date:"]
-        if body != wanted_body or not all(line in head.lower() for line in lines):
-            raise server.failure(f"wrong reply: {head + body!r}")
-        date = head.lower().find(b"\r\ndate:")
-        varying = (range(date + 7, head.index(b"\r\n", date + 7)),) if date >= 0 else ()
-        return replace(exchange, reply=head + body, varying=varying)
+        wanted = exchange.reply[:exchange.reply.index(b"\r\n\r\n") + 4]
+        head = self._fetch_head(exchange.request, server)
+        lines = [line for line in wanted.lower().split(b"\r\n") if line[:5] != b"date:"]
+        if not all(line in head.lower() for line in lines):
+            raise server.failure(f"wrong reply: {head!r}")
+        reply = exchange.reply.replace(wanted, head)
+        dates = re.finditer(rb"\r\n[Dd]ate:([^\r]*)", reply)
+        return replace(exchange, reply=reply, varying=tuple(range(*date.span(1)) for date in dates))
 
-    def _fetch(self, request: bytes, server: Process) -> tuple[bytes, bytes]:
+    def _fetch_head(self, request: bytes, server: Process) -> bytes:
         connection = server.connect()
-        if self.service == "https":
+        if self.tls:
             trust = ssl.create_default_context(cafile=server.folder / "certificate.pem")
             connection = trust.wrap_socket(connection, server_hostname="localhost")
         with connection, connection.makefile("rb") as stream:
@@ -66,5 +74,4 @@ class Workload:
             head = stream.readline()
             while not head.endswith(b"\r\n\r\n") and (line := stream.readline()):
                 head += line
-            size = re.search(rb"\ncontent-length: *(\d+)", head, re.IGNORECASE)
-            return head, stream.read(int(size[1]) if size else 0)
+            return head

@@ -9,7 +9,7 @@ from string import Template
 from typing import Any, Callable, Iterator
 
 from .process import Process, free_port
-from .rig import ROOT, Missing, Rig, output, pinned, program
+from .rig import ROOT, Missing, Rig, output, program
 from .script import Workload
 
 PEERS = ROOT / "tests/bench/peers"
@@ -17,6 +17,7 @@ JVM_OPTIONS = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:-UseDynamicNumberOfCompilerThr
                "--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow",
                "-Dio.netty.noUnsafe=false", "-Dio.netty.leakDetection.level=disabled",
                "-Dio.netty.buffer.checkAccessible=false", "-Dio.netty.buffer.checkBounds=false"]
+JVM_BULK_OPTIONS = ["-Dbulk=true", "-Dio.netty.allocator.maxOrder=13"]  # pools up to 64 MiB
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,19 @@ class Site:
     folder: Path
     port: int
     upstream: int  # the port behind a proxy, or Redis's
-    workers: tuple[int, int]  # ferry's I/O and task workers
+    task_workers: int
 
-    def filled(self, template: str) -> Path:
+    def filled(self, template: str, **more: object) -> Path:
         text = Template((PEERS / template).read_text())
         path = self.folder / template
         path.write_text(text.substitute(port=self.port, upstream=self.upstream,
-                                        scratch=self.folder))
+                                        scratch=self.folder, **more))
         return path
 
     def certificate(self) -> list[Path]:
+        """The certificate and its key, if the workload has TLS."""
+        if not self.workload.tls:
+            return []
         certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
         output(program("openssl"), "req", "-x509", "-newkey", "ec", "-nodes", "-pkeyopt",
                "ec_paramgen_curve:P-256", "-subj", "/CN=localhost", "-out", certificate,
@@ -47,8 +51,10 @@ class Site:
 def ferry(site: Site) -> list[object]:
     service, build = site.workload.service, site.rig.build
     demo = f"{build}/modules/demo.so"
+    bench = {"path": f"{build}/bench/bench.so",
+             "settings": {"names": site.workload.names,
+                          "upstream": f"rpc://127.0.0.1:{site.upstream}"}}
     modules = {
-        "rpc": [demo, f"{build}/bench/bench.so"],
         "kv": [f"{build}/modules/kv.so"],
         "proxy": [{"path": f"{build}/modules/proxy.so",
                    "settings": {"upstream": f"tcp://127.0.0.1:{site.upstream}"}}],
@@ -57,18 +63,24 @@ def ferry(site: Site) -> list[object]:
                                        "topics": ["news"]}}],
     }
     scheme = "rpc" if service == "bridge" else service
-    config = {"modules": modules.get(service, [demo]), "control": "control",
+    scheme += "+tls" if site.workload.tls else ""
+    config = {"modules": modules.get(service, [demo, bench]), "control": "control",
               "listen": [f"{scheme}://127.0.0.1:{site.port}"],
-              "workers": site.workers[0], "task_workers": site.workers[1], "tls_workers": 1}
-    if service == "https":
+              "workers": site.workload.workers, "task_workers": site.task_workers,
+              "tls_workers": 1}
+    if site.workload.tls:
         config["certificate"], config["key"] = map(str, site.certificate())
     (site.folder / "ferry.yaml").write_text(json.dumps(config))
     return [build / "ferry", "run", "--config", "ferry.yaml"]
 
 
 def ferry_command(rig: Rig, server: Process, *words: str) -> str:
-    control = server.folder / "control"
-    return output(*pinned({rig.server_cpu}, rig.build / "ferry", *words, "--control", control))
+    """Starts it from the server's CPU, so that not even the fork holds up the load."""
+    os.sched_setaffinity(0, {rig.server_cpu})
+    try:
+        return output(rig.build / "ferry", *words, "--control", server.folder / "control")
+    finally:
+        os.sched_setaffinity(0, {rig.load_cpu})
 
 
 def ferry_status(rig: Rig, server: Process) -> Any:
@@ -81,14 +93,24 @@ def netty_command(rig: Rig) -> list[object]:
     if not {"JAVA_HOME", "NETTY_JARS"} <= os.environ.keys():
         raise Missing("JAVA_HOME and NETTY_JARS are not both set")
     java, jars = Path(os.environ["JAVA_HOME"]) / "bin", os.environ["NETTY_JARS"] + "/*"
-    classes = rig.folder()
+    classes = rig.build / "bench/netty"
     output(java / "javac", "-cp", jars, "-d", classes, *(PEERS / "netty").glob("*.java"))
-    return [java / "java", *JVM_OPTIONS, "-cp", f"{classes}:{jars}", "Peer"]
+    return [java / "java", *JVM_OPTIONS, "-cp", f"{classes}:{jars}"]
 
 
 def netty(site: Site) -> list[object]:
-    tls = site.certificate() if site.workload.service == "https" else []
-    return [*netty_command(site.rig), site.workload.service, site.port, *tls]
+    workload = site.workload
+    return [*netty_command(site.rig), *(JVM_BULK_OPTIONS if workload.bulk else []),
+            f"-Dloops={workload.workers}", f"-Dnames={workload.names}",
+            f"-Dupstream={site.upstream}", "Peer", workload.service, site.port, *site.certificate()]
+
+
+def nginx(site: Site) -> list[object]:
+    tls = site.certificate()
+    config = site.filled(
+        "nginx.conf", workers=site.workload.workers, ssl="ssl" if tls else "",
+        certificate="ssl_certificate {}; ssl_certificate_key {};".format(*tls) if tls else "")
+    return [program("nginx"), "-e", "stderr", "-c", config]
 
 
 def floor(site: Site) -> list[object]:
@@ -109,10 +131,11 @@ COMMANDS: dict[str, Callable[[Site], list[object]]] = {
     "ferry": ferry,
     "floor": floor,
     "Netty": netty,
-    "nginx": lambda site: [program("nginx"), "-e", "stderr", "-c", site.filled("nginx.conf")],
+    "nginx": nginx,
     "h2o": h2o,
     "HAProxy": lambda site: [program("haproxy"), "-db", "-f", site.filled("haproxy.conf")],
-    "Bun": lambda site: [program("bun"), PEERS / "bun.js", site.port],
+    "Bun": lambda site: [program("bun"), PEERS / "bun.js", site.port, site.workload.names,
+                         *site.certificate()],
     "Redis": lambda site: [program("redis-server"), "--bind", "127.0.0.1", "--port", site.port,
                            "--save", "", "--appendonly", "no"],
 }
@@ -120,26 +143,38 @@ COMMANDS: dict[str, Callable[[Site], list[object]]] = {
 
 @contextmanager
 def serve(rig: Rig, name: str, workload: Workload,
-          workers: tuple[int, int] = (1, 1), upstream: int = 0) -> Iterator[Process]:
-    """Runs a server on the server's CPU. A proxy's upstream is the floor, on the load's CPU."""
+          task_workers: int = 1, upstream: int = 0) -> Iterator[Process]:
+    """Runs a server on the server's CPU. What it needs behind it runs on the load's CPU."""
     with ExitStack() as stack:
+        aside = replace(rig, server_cpu=rig.load_cpu)
         if workload.service == "proxy":
-            behind = serve(replace(rig, server_cpu=rig.load_cpu), "floor",
-                           replace(workload, service="frames"))
+            behind = serve(aside, "floor", replace(workload, service="frames"))
             upstream = stack.enter_context(behind).port
-        site = Site(rig, workload, rig.folder(), free_port(), upstream, workers)
-        cpus = {rig.server_cpu, rig.load_cpu} if workload.two_cpus else {rig.server_cpu}
+        elif workload.calls_out:
+            behind = serve(aside, "ferry", replace(workload, calls_out=False))
+            upstream = stack.enter_context(behind).port
+        site = Site(rig, workload, rig.folder(), free_port(), upstream, task_workers)
+        both = workload.two_cpus or workload.spread
+        cpus = {rig.server_cpu, rig.load_cpu} if both else {rig.server_cpu}
         yield stack.enter_context(Process(COMMANDS[name](site), cpus, site.port, site.folder))
 
 
-def split_cpus(rig: Rig, name: str, server: Process) -> None:
-    """Pins the task workers, or the business thread, to one CPU and all else to the other."""
+def ferry_workers(rig: Rig, server: Process, role: str) -> list[int]:
+    return [each["pid"] for each in ferry_status(rig, server)["workers"] if each["role"] == role]
+
+
+def split_cpus(rig: Rig, name: str, server: Process, workload: Workload) -> None:
+    """Pins the second loop, or else what runs tasks, to the load's CPU, and the rest apart."""
     if name == "ferry":
-        workers = ferry_status(rig, server)["workers"]
-        everyone, apart = server.pids(), [each["pid"] for each in workers if each["role"] == "task"]
+        everyone = server.pids()
+        apart = ferry_workers(rig, server, "io" if workload.spread else "task")[-1:]
+    elif name == "Netty":
+        everyone = server.threads("")
+        apart = server.threads("^io-" if workload.spread else "business")[-1:]
     else:
-        everyone, apart = server.threads(""), server.threads("business")
+        everyone = server.pids()
+        apart = everyone[-1:]
     if not apart:
-        raise server.failure("nothing runs tasks")
+        raise server.failure("nothing is there to take the second CPU")
     for thread in everyone:
         os.sched_setaffinity(thread, {rig.load_cpu if thread in apart else rig.server_cpu})

@@ -1,10 +1,11 @@
 """The ways to measure. A trial sets a server up, then yields one sample for each round."""
 import os
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from enum import Enum
 from functools import cache
+from statistics import median
 from typing import Callable, Generator, Iterator
 
 from . import workloads
@@ -12,11 +13,11 @@ from .load import Load, Run
 from .process import Process
 from .rig import Rig
 from .script import Workload
-from .servers import ferry_command, ferry_status, serve, split_cpus
+from .servers import ferry_command, ferry_status, ferry_workers, serve, split_cpus
 
 
 class Measure(Enum):
-    """Less is better in all but BUSY."""
+    """Less is better in all but BUSY, CEILING and CORES."""
     CPU = "CPU, µs"
     BUSY = "server busy, %"
     TIME = "time, µs"
@@ -32,6 +33,10 @@ class Measure(Enum):
     MEMORY_GROWTH = "memory growth, %"
     DESCRIPTOR_GROWTH = "more descriptors"
     PROCESS_GROWTH = "more processes"
+    MASTER = "master's CPU, µs"
+    WORKERS = "workers' CPU, µs"
+    CEILING = "most a second"
+    CORES = "busy cores at the limit"
 
 
 Sample = dict[Measure, float]
@@ -40,14 +45,26 @@ Trial = Callable[[Rig, str, Workload], Samples]
 
 SHORT_CALLS_A_SECOND = 5000
 SETTLE_SECONDS = 10
+LONG_ROUND = 5  # in ordinary rounds: for the rare events behind a p99.9
+RELOAD_ROUND = 1.5
+REST_SECONDS = 0.5
+BUN_WARM_SECONDS = 0.8  # its compiler's threads come and go, so they cannot be watched
 
 
 @contextmanager
 def warmed(rig: Rig, name: str, workload: Workload) -> Iterator[Load]:
-    with serve(rig, name, workload) as server, Load(rig, server, workload) as load:
-        if workload.two_cpus:
+    if name == "floor":  # it tells no connection from another, so a subscriber publishes
+        workload = replace(workload, publisher=None, calls_out=False)
+    with ExitStack() as stack:
+        server = stack.enter_context(serve(rig, name, workload))
+        if workload.idle:
+            stack.enter_context(Load(rig, server, replace(workload, connections=workload.idle)))
+        load = stack.enter_context(Load(rig, server, workload))
+        if workload.two_cpus or workload.spread:
             load.run(0)
-            split_cpus(rig, name, server)
+            split_cpus(rig, name, server, workload)
+        if name == "Bun":
+            load.run(BUN_WARM_SECONDS)
         load.warm()
         yield load
 
@@ -72,6 +89,23 @@ def flat_out(rig: Rig, name: str, workload: Workload) -> Samples:
     with warmed(rig, name, workload) as load:
         while True:
             yield cost(load, workload, rig.seconds)
+
+
+def master_share(rig: Rig, name: str, workload: Workload) -> Samples:
+    """The master is one thread. When it fills a core, the workers fill as many as they use for
+    each unit of its time."""
+    with warmed(rig, name, workload) as load:
+        server, master = load.server, load.server.child.pid
+        copies = workload.connections if workload.pattern == "broadcast" else 1
+        while True:
+            before = server.cpu_ns()
+            operations = load.run(rig.seconds).batches * workload.operations // copies
+            master_ns = server.cpu_ns()[master] - before[master]
+            workers_ns = server.cpu_ns_since(before) - master_ns
+            yield {Measure.MASTER: master_ns / operations / 1000,
+                   Measure.WORKERS: workers_ns / operations / 1000,
+                   Measure.CEILING: operations / master_ns * 1e9,
+                   Measure.CORES: 1 + workers_ns / master_ns}
 
 
 def first_batch(rig: Rig, name: str, workload: Workload) -> Samples:
@@ -108,9 +142,7 @@ def short_calls_beside_flood(rig: Rig, name: str, workload: Workload) -> Samples
     reader get only what the timed load leaves of its CPU, so that they do not delay the timing."""
     flood = replace(workloads.flood(10_000), two_cpus=True)
     with warmed(rig, name, flood) as flooded, Load(rig, flooded.server, workload) as load:
-        workers = ferry_status(rig, flooded.server)["workers"]
-        writers = [each["pid"] for each in workers if each["role"] == "task"]
-        for pid in [flooded.child.pid, *writers]:
+        for pid in [flooded.child.pid, *ferry_workers(rig, flooded.server, "task")]:
             os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
         while True:
             flooded.start(rig.seconds + 0.1)
@@ -122,16 +154,16 @@ def short_calls_beside_flood(rig: Rig, name: str, workload: Workload) -> Samples
 @cache
 def half_of_netty(rig: Rig, workload: Workload) -> float:
     with warmed(rig, "Netty", workload) as load:
-        run = load.run(rig.seconds)
-    return run.batches / run.elapsed_ns * 1e9 / 2
+        runs = [load.run(rig.seconds) for _ in range(5)]
+    return median(run.batches / run.elapsed_ns * 1e9 for run in runs) / 2
 
 
 def half_load(rig: Rig, name: str, workload: Workload) -> Samples:
     rate = half_of_netty(rig, workload)
     with warmed(rig, name, workload) as load:
-        load.run(rig.seconds, rate)
+        load.warm(rate)  # a loop that sleeps takes paths that a busy one has not compiled
         while True:
-            yield waits(load.run(rig.seconds, rate))
+            yield waits(load.run(rig.seconds * LONG_ROUND, rate))
 
 
 def settle(rig: Rig, server: Process) -> None:
@@ -147,7 +179,7 @@ def settle(rig: Rig, server: Process) -> None:
 
 def reload_under(rig: Rig, load: Load, rate: float) -> Sample:
     """Reloads once. The load runs from before the command until after it."""
-    seconds = rig.seconds
+    seconds = rig.seconds * RELOAD_ROUND
     while True:
         load.start(seconds, rate)
         started = time.monotonic()
@@ -161,6 +193,9 @@ def reload_under(rig: Rig, load: Load, rate: float) -> Sample:
 
 
 def half_load_reloading(rig: Rig, name: str, workload: Workload) -> Samples:
+    """A peer has no reload, and is left quiet."""
+    if name != "ferry":
+        yield from half_load(rig, name, workload)
     rate = half_of_netty(rig, workload)
     with warmed(rig, name, workload) as load:
         while True:
@@ -179,7 +214,7 @@ def hundred_reloads(rig: Rig, name: str, workload: Workload) -> Samples:
     """Counts the second hundred: during the first, the master's heap reaches its working size."""
     def holdings_after(reloads: int) -> tuple[int, int, int]:
         for _ in range(reloads):
-            reload_under(replace(rig, seconds=0.03), load, 0)
+            reload_under(replace(rig, seconds=0.02), load, 0)
         return server.memory(), server.descriptors(), len(server.pids())
 
     with warmed(rig, name, workload) as load:
@@ -204,16 +239,16 @@ def idle_connections(rig: Rig, name: str, workload: Workload) -> Samples:
 def at_rest(rig: Rig, name: str, workload: Workload) -> Samples:
     greeting = workload.greeting
     while True:
-        with serve(rig, name, workload, workers=(2, 2)) as server:
+        with serve(rig, name, replace(workload, workers=2), task_workers=2) as server:
             with server.connect() as connection, connection.makefile("rb") as stream:
                 connection.sendall(greeting.request)
                 if stream.read(len(greeting.reply)) != greeting.reply:
                     raise server.failure("wrong reply")
                 ready = time.monotonic() - server.started
-            time.sleep(rig.seconds / 2)
+            time.sleep(REST_SECONDS / 2)
             before = server.cpu_ns()
-            time.sleep(rig.seconds)
-            sample = {Measure.IDLE: server.cpu_ns_since(before) / rig.seconds / 1e7,
+            time.sleep(REST_SECONDS)
+            sample = {Measure.IDLE: server.cpu_ns_since(before) / REST_SECONDS / 1e7,
                       Measure.READY: ready * 1000,
                       Measure.MEMORY: server.memory(code=True) / 2**20}
         yield sample

@@ -1,14 +1,16 @@
-"""The requests of each protocol, and the replies that they must get."""
+"""The requests of frames, RPC and RESP, and the replies that they must get."""
 import struct
 from dataclasses import replace
-from itertools import cycle
-from typing import Iterable, Literal
+from itertools import chain
+from random import Random
+from typing import Iterable, Iterator, Literal
 
 import msgpack  # type: ignore[import]
 
 from .script import Exchange, Workload
 
 PAYLOAD = b"x" * 64
+BULK = 2**16
 FIRST_ID = 1000  # ids from here up all pack in three bytes
 ID_BYTES = range(3, 5)
 
@@ -40,14 +42,90 @@ def unordered(exchange: Exchange) -> Exchange:
 ADD = call(0, "add", [1, 2], 3)
 
 
-def frames(size: int, connections: int, service: Literal["frames", "proxy"] = "frames") -> Workload:
+def frames(size: int, connections: int, depth: int = 1,
+           service: Literal["frames", "layers", "proxy"] = "frames") -> Workload:
     frame = struct.pack(">I", size - 4) + b"x" * (size - 4)
-    return Workload(service, Exchange(frame, frame), Exchange(frame, frame), 1, connections)
+    return Workload(service, Exchange(frame, frame), Exchange(frame, frame, times=depth), depth,
+                    connections, bulk=size >= BULK)
+
+
+def calls(connections: int, exchanges: list[Exchange]) -> Workload:
+    return Workload("rpc", ADD, joined(exchanges), len(exchanges), connections)
 
 
 def add(connections: int, depth: int = 1) -> Workload:
-    batch = joined(call(n, "add", [n, 1000], n + 1000) for n in range(depth))
-    return Workload("rpc", ADD, batch, depth, connections)
+    return calls(connections, [call(n, "add", [n, 1000], n + 1000) for n in range(depth)])
+
+
+def echo(size: int, connections: int, depth: int = 1, method: str = "echo") -> Workload:
+    value = b"x" * size
+    batch = [unordered(call(n, method, [value], value)) if method == "carry"
+             else call(n, method, [value], value) for n in range(depth)]
+    return replace(calls(connections, batch), bulk=size >= BULK)
+
+
+def parts(value: object) -> Iterator[object]:
+    """The value and all that is nested in it, keys included."""
+    yield value
+    if isinstance(value, (dict, list)):
+        for each in chain(*value.items()) if isinstance(value, dict) else value:
+            yield from parts(each)
+
+
+def nested(connections: int, depth: int) -> Workload:
+    order = {"id": 918_273, "paid": True, "note": None,
+             "customer": {"name": "Ada Byron", "address": {"city": "London", "at": [51.5, 0.25]}},
+             "lines": [{"sku": f"SKU-{n:05}", "count": n * 40 - 50, "price": n + 0.5,
+                        "options": {"gift": n % 2 == 0, "sizes": [n, 300, 70_000]}}
+                       for n in range(10)]}
+    values = list(parts(order))
+    totals = {"values": len(values),
+              "integers": sum(each for each in values if isinstance(each, int)),
+              "text": sum(len(each) for each in values if isinstance(each, str)),
+              "floats": sum(each for each in values if isinstance(each, float))}
+    return calls(connections, [call(n, "survey", [order], totals) for n in range(depth)])
+
+
+def strings(connections: int, depth: int) -> Workload:
+    texts = [("/home/", "/var/")[n % 3 % 2] + "é" * (n % 2) + "x" * (n * 7 % 61 + 1)
+             for n in range(100)]
+    stripped = [text.removeprefix("/home/") for text in texts]
+    return calls(connections, [call(n, "strip", ["/home/", texts], stripped) for n in range(depth)])
+
+
+def shuffled(count: int) -> list[int]:
+    return Random(1).sample(range(count), count)
+
+
+def methods(count: int, connections: int) -> Workload:
+    batch = [call(n, f"service.method{n:04}", [1], n + 1) for n in shuffled(count)]
+    return replace(calls(connections, batch), names=count)
+
+
+def table(keys: int, connections: int) -> Workload:
+    """Stores each key at first. Then one call in ten stores, and the rest fetch."""
+    stores = [call(n, "store", [f"key:{n:06}", PAYLOAD], None) for n in range(keys)]
+    batch = [call(n, "fetch", [f"key:{n:06}"], PAYLOAD) if n % 10 else stores[n]
+             for n in shuffled(keys)]
+    return replace(calls(connections, batch), greeting=joined(stores))
+
+
+def tally(connections: int, depth: int) -> Workload:
+    return calls(connections, [call(n, "tally", ["hits"], None) for n in range(depth)])
+
+
+def credit(connections: int, depth: int) -> Workload:
+    return calls(connections, [unordered(call(n, "credit", [f"account-{n:03}", 5], 5))
+                               for n in range(depth)])
+
+
+def timers(connections: int, depth: int) -> Workload:
+    return calls(connections, [unordered(call(n, "later", [1], None)) for n in range(depth)])
+
+
+def forward(connections: int, depth: int) -> Workload:
+    batch = [unordered(call(n, "forward", [1, 2], 3)) for n in range(depth)]
+    return replace(calls(connections, batch), calls_out=True)
 
 
 def churn(workload: Workload) -> Workload:
@@ -55,8 +133,7 @@ def churn(workload: Workload) -> Workload:
 
 
 def work(connections: int, depth: int) -> Workload:
-    batch = joined(unordered(call(n, "work", [0], 0)) for n in range(depth))
-    return Workload("rpc", ADD, batch, depth, connections)
+    return calls(connections, [unordered(call(n, "work", [0], 0)) for n in range(depth)])
 
 
 def relay(count: int, width: int) -> Workload:
@@ -78,6 +155,11 @@ def fanout(subscribers: int, burst: int) -> Workload:
     greeting = replace(subscribe, varying=(range(len(subscribe.reply) - 1, len(subscribe.reply)),))
     batch = replace(publish("news"), times=burst)
     return Workload("rpc", greeting, batch, burst, subscribers, "broadcast")
+
+
+def bus(workers: int, burst: int) -> Workload:
+    """Each worker has one subscriber."""
+    return replace(fanout(workers, burst), workers=workers)
 
 
 def bridged(burst: int) -> Workload:
@@ -113,37 +195,13 @@ def kv(verb: Literal["GET", "SET"], connections: int, depth: int) -> Workload:
     return Workload("kv", sets, gets if verb == "GET" else sets, depth, connections)
 
 
-def plaintext(connections: int, depth: int = 1,
-              service: Literal["http", "https"] = "http") -> Workload:
-    get = Exchange(b"GET /plaintext HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n",
-                   b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 13\r\n"
-                   b"Date: Thu, 01 Jan 1970 00:00:00 GMT\r\n\r\nHello, World!")
-    return Workload(service, get, replace(get, times=depth), depth, connections)
+def over_tls(workload: Workload) -> Workload:
+    return replace(workload, tls=True)
 
 
-def upgrade(path: bytes) -> Exchange:
-    """The key and its answer are the example of RFC 6455."""
-    return Exchange(b"GET %s HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n"
-                    b"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
-                    b"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n" % path,
-                    b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n"
-                    b"Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n\r\n")
+def on_two_workers(workload: Workload) -> Workload:
+    return replace(workload, workers=2, spread=True)
 
 
-def websocket_messages(size: int, times: int) -> Exchange:
-    """Binary messages; `size` is below 126 or above 65,535."""
-    code, length = (size, b"") if size < 126 else (127, struct.pack(">Q", size))
-    key, payload = b"\x12\x34\x56\x78", b"x" * size
-    masked = bytes(byte ^ mask for byte, mask in zip(payload, cycle(key)))
-    return Exchange(bytes([0x82, 0x80 | code]) + length + key + masked,
-                    bytes([0x82, code]) + length + payload, times=times)
-
-
-def websocket_echo(size: int, connections: int, depth: int) -> Workload:
-    batch = websocket_messages(size, depth)
-    return Workload("http", upgrade(b"/ws/echo"), batch, depth, connections)
-
-
-def websocket_fanout(subscribers: int, burst: int) -> Workload:
-    batch = websocket_messages(len(PAYLOAD), burst)
-    return Workload("http", upgrade(b"/ws/topic/news"), batch, burst, subscribers, "broadcast")
+def among_idle(workload: Workload, total: int) -> Workload:
+    return replace(workload, idle=total - workload.connections)

@@ -9,7 +9,7 @@ import io.netty.util.concurrent.*;
 import java.util.concurrent.locks.LockSupport;
 
 final class Business {
-    private static final EventLoop LOOP = Peer.newLoop("business");
+    static final EventLoop LOOP = Peer.newLoops("business", 1).next();
     private static final byte[] TICK = {(byte) 0x93, 2, (byte) 0xa4, 't', 'i', 'c', 'k',
                                         (byte) 0x91, (byte) 0xc4, 64};
     private static final byte[] PAYLOAD = "x".repeat(64).getBytes(UTF_8);
@@ -26,6 +26,15 @@ final class Business {
             if (milliseconds > 0) LockSupport.parkNanos(milliseconds * 1_000_000);
             ByteBuf reply = Msgpack.writeResponse(ctx.alloc().ioBuffer(16), id, milliseconds);
             ctx.writeAndFlush(reply, ctx.voidPromise());
+        });
+    }
+
+    /** Threads share memory, so the value is never copied. */
+    static void carry(ChannelHandlerContext ctx, long id, ByteBuf value) {
+        consolidateFlushes(ctx.pipeline());
+        LOOP.execute(() -> {
+            ctx.write(Msgpack.writeHead(ctx.alloc().ioBuffer(16), id), ctx.voidPromise());
+            ctx.writeAndFlush(value, ctx.voidPromise());
         });
     }
 

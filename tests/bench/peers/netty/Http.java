@@ -1,12 +1,14 @@
-// HTTP and WebSocket: the routes of demo.so that the benchmarks call.
+// HTTP and WebSocket: the routes of demo.so and bench.so that the benchmarks call.
 
 import static io.netty.handler.codec.http.HttpHeaderNames.*;
+import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.netty.buffer.*;
 import io.netty.channel.*;
 import io.netty.channel.group.ChannelGroup;
 import io.netty.handler.codec.DateFormatter;
 import io.netty.handler.codec.http.*;
+import io.netty.handler.codec.http.cookie.ServerCookieDecoder;
 import io.netty.handler.codec.http.websocketx.*;
 import io.netty.util.AsciiString;
 import io.netty.util.ReferenceCountUtil;
@@ -19,7 +21,14 @@ final class Http extends Peer.Echo {
     private static final HttpHeadersFactory HEADERS =
             DefaultHttpHeadersFactory.headersFactory().withValidation(false);
     private static final String TOPIC_PATH = "/ws/topic/";
-    private static AsciiString date;
+    private static final ByteBuf PIECE = Unpooled.unreleasableBuffer(
+            Unpooled.directBuffer().writeBytes("x".repeat(64).getBytes(UTF_8)));
+    private static volatile AsciiString date;
+
+    /** The target of the POST whose body is arriving, and that body or only its size. */
+    private String posted;
+    private CompositeByteBuf body;
+    private long uploaded;
 
     static {
         Runnable tick = () -> date = AsciiString.of(DateFormatter.format(new Date()));
@@ -28,16 +37,108 @@ final class Http extends Peer.Echo {
     }
 
     static void build(ChannelPipeline pipeline) {
-        pipeline.addLast(new HttpResponseEncoder(), new HttpRequestDecoder(), new Http());
+        var limits = new HttpDecoderConfig().setMaxChunkSize(Peer.MESSAGE_LIMIT);
+        pipeline.addLast(new HttpResponseEncoder(), new HttpRequestDecoder(limits), new Http());
     }
 
     @Override
     public void channelRead(ChannelHandlerContext ctx, Object message) {
-        if (message == LastHttpContent.EMPTY_LAST_CONTENT) return;
-        if (!(message instanceof HttpRequest request)) ReferenceCountUtil.release(message);
+        if (message == LastHttpContent.EMPTY_LAST_CONTENT && posted == null) return;
+        if (!(message instanceof HttpRequest request)) receive(ctx, (HttpContent) message);
         else if (request.uri().equals("/plaintext")) ctx.write(plaintext(), ctx.voidPromise());
-        else if (request.uri().startsWith("/ws/")) upgrade(ctx, request);
+        else route(ctx, request, request.uri());
+    }
+
+    private void route(ChannelHandlerContext ctx, HttpRequest request, String uri) {
+        if (request.method() == HttpMethod.POST) posted = uri;
+        else if (uri.startsWith("/api/")) ctx.write(text(Router.answer(uri)), ctx.voidPromise());
+        else if (uri.startsWith("/account/")) search(ctx, request);
+        else if (uri.equals("/blocking"))
+            Business.LOOP.execute(() -> ctx.writeAndFlush(plaintext(), ctx.voidPromise()));
+        else if (uri.equals("/stream")) stream(ctx);
+        else if (uri.equals("/events/news")) follow(ctx);
+        else if (uri.startsWith("/ws/")) upgrade(ctx, request);
         else ctx.close();
+    }
+
+    /** A body's pieces are never copied. */
+    private void receive(ChannelHandlerContext ctx, HttpContent piece) {
+        ByteBuf bytes = piece.content();
+        boolean last = piece instanceof LastHttpContent;
+        if (posted.equals("/upload")) {
+            uploaded += bytes.readableBytes();
+            bytes.release();
+            if (!last) return;
+            ctx.write(text(Long.toString(uploaded)), ctx.voidPromise());
+        } else {
+            if (body == null && !last) body = ctx.alloc().compositeDirectBuffer(Integer.MAX_VALUE);
+            if (body != null) bytes = body.addComponent(true, bytes);
+            if (!last) return;
+            ctx.write(posted.equals("/announce") ? announce(ctx, bytes)
+                    : response(HttpHeaderValues.APPLICATION_OCTET_STREAM, bytes), ctx.voidPromise());
+        }
+        posted = null;
+        body = null;
+        uploaded = 0;
+    }
+
+    private static HttpHeaders headers(AsciiString type) {
+        return HEADERS.newHeaders().add(CONTENT_TYPE, type).add(DATE, date);
+    }
+
+    private static FullHttpResponse response(AsciiString type, ByteBuf body) {
+        return new DefaultFullHttpResponse(HttpVersion.HTTP_1_1, HttpResponseStatus.OK, body,
+                headers(type).addInt(CONTENT_LENGTH, body.readableBytes()),
+                EmptyHttpHeaders.INSTANCE);
+    }
+
+    private static FullHttpResponse text(String text) {
+        return response(HttpHeaderValues.TEXT_PLAIN, Unpooled.wrappedBuffer(text.getBytes(UTF_8)));
+    }
+
+    private static void search(ChannelHandlerContext ctx, HttpRequest request) {
+        for (var cookie : ServerCookieDecoder.LAX.decodeAll(request.headers().get(COOKIE))) {
+            if (!cookie.name().equals("session") || !cookie.value().equals("0123456789abcdef"))
+                continue;
+            var found = text(new QueryStringDecoder(request.uri()).parameters().get("q").get(0));
+            found.headers().add(CONTENT_LANGUAGE, request.headers().get(ACCEPT_LANGUAGE));
+            ctx.write(found, ctx.voidPromise());
+            return;
+        }
+        ctx.close();
+    }
+
+    private static void beginStream(ChannelHandlerContext ctx, AsciiString type) {
+        ctx.write(new DefaultHttpResponse(HttpVersion.HTTP_1_1, HttpResponseStatus.OK,
+                headers(type).add(TRANSFER_ENCODING, HttpHeaderValues.CHUNKED)), ctx.voidPromise());
+    }
+
+    private static void stream(ChannelHandlerContext ctx) {
+        beginStream(ctx, HttpHeaderValues.TEXT_PLAIN);
+        for (int i = 0; i < 256; i++)
+            ctx.write(new DefaultHttpContent(PIECE.duplicate()), ctx.voidPromise());
+        ctx.write(LastHttpContent.EMPTY_LAST_CONTENT, ctx.voidPromise());
+    }
+
+    /** The encoder goes, so that an event can be made into a chunk once for all subscribers. */
+    private static void follow(ChannelHandlerContext ctx) {
+        beginStream(ctx, HttpHeaderValues.TEXT_EVENT_STREAM);
+        ctx.pipeline().remove(HttpResponseEncoder.class);
+        Topics.find("news").add(ctx.channel());
+    }
+
+    private static FullHttpResponse announce(ChannelHandlerContext ctx, ByteBuf data) {
+        String event = "data: " + data.toString(UTF_8) + "\n\n";
+        data.release();
+        String chunk = Integer.toHexString(ByteBufUtil.utf8Bytes(event)) + "\r\n" + event + "\r\n";
+        Topics.publish(Topics.find("news"), ByteBufUtil.writeUtf8(ctx.alloc(), chunk));
+        return plaintext();
+    }
+
+    @Override
+    public void channelReadComplete(ChannelHandlerContext ctx) {
+        ctx.flush();
+        Topics.flush();
     }
 
     private static FullHttpResponse plaintext() {

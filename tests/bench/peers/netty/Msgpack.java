@@ -13,17 +13,19 @@ final class Msgpack {
         }
     }
 
+    static final int NIL = 0xc0;
     private static final Incomplete INCOMPLETE = new Incomplete();
 
-    private static ByteBuf need(ByteBuf in, int size) {
+    static ByteBuf need(ByteBuf in, int size) {
         if (in.readableBytes() < size) throw INCOMPLETE;
         return in;
     }
 
     static int readArray(ByteBuf in) {
         int tag = need(in, 1).readUnsignedByte();
-        if ((tag & 0xf0) != 0x90) throw new CorruptedFrameException("expected a short array");
-        return tag & 0x0f;
+        if ((tag & 0xf0) == 0x90) return tag & 0x0f;
+        if (tag != 0xdc) throw new CorruptedFrameException("expected an array");
+        return need(in, 2).readUnsignedShort();
     }
 
     static long readInt(ByteBuf in) {
@@ -47,6 +49,7 @@ final class Msgpack {
         int size = (tag & 0xe0) == 0xa0 ? tag & 0x1f : switch (tag) {
             case 0xc4, 0xd9 -> need(in, 1).readUnsignedByte();
             case 0xc5, 0xda -> need(in, 2).readUnsignedShort();
+            case 0xc6, 0xdb -> need(in, 4).readInt();
             default -> throw new CorruptedFrameException("expected a string");
         };
         need(in, size);
@@ -62,8 +65,22 @@ final class Msgpack {
         return out.writeByte(0xcf).writeLong(value);
     }
 
+    static ByteBuf writeArray(ByteBuf out, int count) {
+        return count < 16 ? out.writeByte(0x90 | count) : out.writeMedium(0xdc0000 | count);
+    }
+
+    static ByteBuf writeTextSize(ByteBuf out, int size) {
+        if (size < 32) return out.writeByte(0xa0 | size);
+        return size <= 0xff ? out.writeShort(0xd900 | size) : out.writeMedium(0xda0000 | size);
+    }
+
+    /** Writes a response as far as its result. */
+    static ByteBuf writeHead(ByteBuf out, long id) {
+        return writeInt(out.writeShort(0x9401), id).writeByte(NIL);
+    }
+
     /** Writes [1, id, nil, result]. */
     static ByteBuf writeResponse(ByteBuf out, long id, long result) {
-        return writeInt(writeInt(out.writeShort(0x9401), id).writeByte(0xc0), result);
+        return writeInt(writeHead(out, id), result);
     }
 }

@@ -1,4 +1,5 @@
-// The Netty peer: one epoll loop that also accepts. Usage: Peer SERVICE PORT [CERTIFICATE KEY]
+// The Netty peer: epoll loops, of which the first also accepts.
+// Usage: java [-Dloops=N -Dnames=N -Dupstream=PORT -Dbulk=true] Peer SERVICE PORT [CERTIFICATE KEY]
 
 import io.netty.bootstrap.ServerBootstrap;
 import io.netty.buffer.PooledByteBufAllocator;
@@ -12,11 +13,15 @@ import java.io.File;
 
 public final class Peer {
     static final int MESSAGE_LIMIT = 16 << 20;
-    static final EventLoop IO = newLoop("io");
+    static final int NAMES = Integer.getInteger("names", 0);
+    static final boolean BULK = Boolean.getBoolean("bulk");
+    static final boolean COMPOSITE = BULK && !Boolean.getBoolean("merge");
+    static final EventLoopGroup LOOPS = newLoops("io", Integer.getInteger("loops", 1));
+    static final EventLoop IO = LOOPS.next();
 
-    static EventLoop newLoop(String name) {
+    static EventLoopGroup newLoops(String name, int count) {
         var threads = new DefaultThreadFactory(name);
-        return new MultiThreadIoEventLoopGroup(1, threads, EpollIoHandler.newFactory()).next();
+        return new MultiThreadIoEventLoopGroup(count, threads, EpollIoHandler.newFactory());
     }
 
     /** Echoes each message, and flushes once for each read. */
@@ -38,12 +43,37 @@ public final class Peer {
         }
     }
 
+    /** Counts what passes each way. */
+    static final class Layer extends ChannelDuplexHandler {
+        private long count;
+
+        @Override
+        public void channelRead(ChannelHandlerContext ctx, Object message) {
+            count++;
+            ctx.fireChannelRead(message);
+        }
+
+        @Override
+        public void write(ChannelHandlerContext ctx, Object message, ChannelPromise promise) {
+            count++;
+            ctx.write(message, promise);
+        }
+    }
+
+    static void buildFrames(ChannelPipeline pipeline, int layers) {
+        var decoder = new LengthFieldBasedFrameDecoder(MESSAGE_LIMIT, 0, 4);
+        if (COMPOSITE) decoder.setCumulator(LengthFieldBasedFrameDecoder.COMPOSITE_CUMULATOR);
+        pipeline.addLast(decoder);
+        for (int i = 0; i < layers; i++) pipeline.addLast(new Layer());
+        pipeline.addLast(new Echo());
+    }
+
     static void build(ChannelPipeline pipeline, String service) {
         switch (service) {
-            case "frames" -> pipeline.addLast(
-                    new LengthFieldBasedFrameDecoder(MESSAGE_LIMIT, 0, 4), new Echo());
+            case "frames" -> buildFrames(pipeline, 0);
+            case "layers" -> buildFrames(pipeline, 10);
             case "rpc" -> pipeline.addLast(new Rpc());
-            case "http", "https" -> Http.build(pipeline);
+            case "http" -> Http.build(pipeline);
             default -> throw new IllegalArgumentException("no service named " + service);
         }
     }
@@ -53,8 +83,12 @@ public final class Peer {
         SslContext tls = args.length < 4 ? null
                 : SslContextBuilder.forServer(new File(args[2]), new File(args[3]))
                         .sslProvider(SslProvider.OPENSSL_REFCNT).build();
-        new ServerBootstrap()
-                .group(IO)
+        if (Integer.getInteger("upstream", 0) > 0) Upstream.connect(Integer.getInteger("upstream"));
+        var bootstrap = new ServerBootstrap();
+        if (BULK)
+            bootstrap.childOption(ChannelOption.RECVBUF_ALLOCATOR,
+                    new AdaptiveRecvByteBufAllocator(64, 65536, 1 << 20));
+        bootstrap.group(IO, LOOPS)
                 .channel(EpollServerSocketChannel.class)
                 .childOption(ChannelOption.ALLOCATOR, PooledByteBufAllocator.DEFAULT)
                 .childHandler(new ChannelInitializer<Channel>() {

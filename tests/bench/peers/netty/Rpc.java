@@ -6,31 +6,43 @@ import io.netty.buffer.ByteBuf;
 import io.netty.channel.*;
 import io.netty.channel.group.ChannelGroup;
 import io.netty.handler.codec.ByteToMessageDecoder;
-import io.netty.handler.codec.CorruptedFrameException;
+import java.util.Arrays;
 import java.util.List;
 
 final class Rpc extends ByteToMessageDecoder {
     private enum Method {
-        add, work, publish, subscribe, relay, flood;
+        add, work, publish, subscribe, relay, flood, echo, carry, survey, strip, store, fetch,
+        tally, credit, later, forward, numbered;
 
-        private static final Method[] ALL = values();
+        private static final Method[][] BY_SIZE = new Method[32][];
         private final byte[] bytes = name().getBytes(UTF_8);
 
-        static Method read(ByteBuf in) {
-            int size = Msgpack.readSize(in), start = in.readerIndex();
-            in.skipBytes(size);
-            for (Method method : ALL) {
-                if (method.bytes.length != size) continue;
+        static {
+            Arrays.setAll(BY_SIZE, size -> Arrays.stream(values())
+                    .filter(method -> method.bytes.length == size).toArray(Method[]::new));
+        }
+
+        static Method find(ByteBuf in, int start, int size) {
+            for (Method method : BY_SIZE[size]) {
                 int same = 0;
                 while (same < size && in.getByte(start + same) == method.bytes[same]) same++;
                 if (same == size) return method;
             }
-            throw new CorruptedFrameException("no such method");
+            return numbered;
         }
     }
 
     /** The replies to one read, gathered: far cheaper than a write for each. */
     private ByteBuf replies;
+    private boolean unflushed;
+    private ChannelHandlerContext context;
+    private final Runnable flush = this::flush;
+
+    @Override
+    public void handlerAdded(ChannelHandlerContext ctx) {
+        context = ctx;
+        if (Peer.COMPOSITE) setCumulator(COMPOSITE_CUMULATOR);
+    }
 
     @Override
     protected void decode(ChannelHandlerContext ctx, ByteBuf in, List<Object> unused) {
@@ -45,24 +57,99 @@ final class Rpc extends ByteToMessageDecoder {
     private void call(ChannelHandlerContext ctx, ByteBuf in) {
         Msgpack.readArray(in);
         long id = Msgpack.readInt(in) == 0 ? Msgpack.readInt(in) : -1;
-        Method method = Method.read(in);
-        Msgpack.readArray(in);
+        int size = Msgpack.readSize(in), nameAt = in.readerIndex();
+        Method method = Method.find(in, nameAt, size);
+        Msgpack.readArray(in.skipBytes(size));
         switch (method) {
-            case add -> reply(ctx, id, Msgpack.readInt(in) + Msgpack.readInt(in));
+            case add -> reply(id, Msgpack.readInt(in) + Msgpack.readInt(in));
+            case numbered -> reply(id, Calls.Numbered.find(in, nameAt, size) + Msgpack.readInt(in));
+            default -> callOther(ctx, in, id, method);
+        }
+    }
+
+    /** Apart from `call`, which stays small enough to be inlined. */
+    private void callOther(ChannelHandlerContext ctx, ByteBuf in, long id, Method method) {
+        switch (method) {
             case work -> Business.work(ctx, id, Msgpack.readInt(in));
             case relay -> Business.relay(ctx, id, Msgpack.readInt(in), Msgpack.readInt(in));
             case flood -> Business.flood(ctx, Msgpack.readInt(in));
             case publish -> publish(ctx, in);
             case subscribe -> {
                 Topics.find(in.readString(Msgpack.readSize(in), UTF_8)).add(ctx.channel());
-                reply(ctx, id, 0);
+                reply(id, 0);
             }
+            case echo -> echo(in, id);
+            case carry -> {
+                int at = in.readerIndex(), end = in.skipBytes(Msgpack.readSize(in)).readerIndex();
+                Business.carry(ctx, id, in.retainedSlice(at, end - at));
+            }
+            case survey -> new Calls.Survey().add(in).write(reply(id));
+            case strip -> strip(in, id);
+            case store -> {
+                Calls.store(in);
+                reply(id).writeByte(Msgpack.NIL);
+            }
+            case fetch -> {
+                byte[] value = Calls.VALUES.get(Calls.readKey(in));
+                reply(id).writeShort(0xc400 | value.length).writeBytes(value);
+            }
+            case tally -> {
+                Calls.tally(Calls.readKey(in));
+                reply(id).writeByte(Msgpack.NIL);
+            }
+            case credit -> Calls.credit(this, id, Calls.readKey(in), Msgpack.readInt(in));
+            case later -> Calls.later(ctx, this, id, Msgpack.readInt(in));
+            case forward -> Upstream.forward(this, id, Msgpack.readInt(in), Msgpack.readInt(in));
         }
     }
 
-    private void reply(ChannelHandlerContext ctx, long id, long result) {
-        if (replies == null) replies = ctx.alloc().ioBuffer(1024);
-        Msgpack.writeResponse(replies, id, result);
+    private ByteBuf replies() {
+        return replies != null ? replies : (replies = context.alloc().ioBuffer(1024));
+    }
+
+    /** Begins a reply; the caller appends the result. */
+    private ByteBuf reply(long id) {
+        return Msgpack.writeHead(replies(), id);
+    }
+
+    private void reply(long id, long result) {
+        Msgpack.writeInt(reply(id), result);
+    }
+
+    /** The same outside a read. One flush follows all the replies that are ready together. */
+    ByteBuf lateReply(long id) {
+        if (replies == null) context.executor().execute(flush);
+        return reply(id);
+    }
+
+    private void flush() {
+        if (replies != null) context.write(replies, context.voidPromise());
+        replies = null;
+        context.flush();
+    }
+
+    /** A small value is copied, and a large one is sent from where it lies. */
+    private void echo(ByteBuf in, long id) {
+        int at = in.readerIndex(), size = in.skipBytes(Msgpack.readSize(in)).readerIndex() - at;
+        if (size < 1024) {
+            reply(id).writeBytes(in, at, size);
+            return;
+        }
+        context.write(reply(id), context.voidPromise());
+        context.write(in.retainedSlice(at, size), context.voidPromise());
+        replies = null;
+        unflushed = true;
+    }
+
+    /** It writes as it reads, so it takes back the reply to a call that is not yet whole. */
+    private void strip(ByteBuf in, long id) {
+        int written = replies().ensureWritable(in.readableBytes()).writerIndex();
+        try {
+            Calls.strip(in, reply(id));
+        } catch (Msgpack.Incomplete incomplete) {
+            replies.writerIndex(written);
+            throw incomplete;
+        }
     }
 
     /** Encodes [2, topic, [message]] once, for all subscribers. */
@@ -78,8 +165,8 @@ final class Rpc extends ByteToMessageDecoder {
 
     @Override
     public void channelReadComplete(ChannelHandlerContext ctx) throws Exception {
-        if (replies != null) ctx.writeAndFlush(replies, ctx.voidPromise());
-        replies = null;
+        if (replies != null || unflushed) flush();
+        unflushed = false;
         Topics.flush();
         discardSomeReadBytes();
     }

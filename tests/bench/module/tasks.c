@@ -1,5 +1,6 @@
-/* bench.so: the work that the benchmarks time and demo.so does not offer. */
-#include <ferry.h>
+/* Methods that use a task worker. */
+#include "bench.h"
+
 #include <string.h>
 
 /* The one relay in progress. */
@@ -70,7 +71,14 @@ static int flood_start(ferry_call *call) {
     return ferry_post("flood_write", args);
 }
 
-FERRY_MODULE(m) {
+/* carry(value): takes the value to a task worker and back. */
+static int carry(ferry_call *call) {
+    ferry_copy(ferry_reply(call), ferry_args(call));
+    return ferry_end(ferry_args(call));
+}
+
+int tasks_register(ferry_module *m) {
+    ferry_blocking_method(m, "carry", carry, NULL);
     ferry_task(m, "flood_write", flood_write, NULL);
     ferry_method(m, "flood", flood_start, NULL);
     ferry_task(m, "increment", increment, NULL);

@@ -1,0 +1,127 @@
+"""The requests of HTTP and WebSocket, and the replies that they must get."""
+import struct
+from dataclasses import replace
+
+from .script import Exchange, Workload
+from .workloads import BULK, PAYLOAD, joined, shuffled
+
+BROWSER = (
+    "Connection: keep-alive",
+    'sec-ch-ua: "Chromium";v="130", "Not?A_Brand";v="99"',
+    "sec-ch-ua-mobile: ?0",
+    'sec-ch-ua-platform: "Linux"',
+    "Upgrade-Insecure-Requests: 1",
+    "User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) "
+    "Chrome/130.0.0.0 Safari/537.36",
+    "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,*/*;q=0.8",
+    "Sec-Fetch-Site: same-origin",
+    "Sec-Fetch-Mode: navigate",
+    "Sec-Fetch-User: ?1",
+    "Sec-Fetch-Dest: document",
+    "Referer: https://localhost/account/orders?page=2",
+    "Accept-Encoding: gzip, deflate, br, zstd",
+    "Accept-Language: en-GB",
+    f"Cookie: theme=dark; consent={'c' * 120}; visitor={'v' * 60}; session=0123456789abcdef",
+)
+STREAM_PIECES = 256
+
+
+def message(first: str, *headers: str, body: bytes = b"") -> bytes:
+    return "\r\n".join([first, *headers, "", ""]).encode() + body
+
+
+def get(target: str, headers: tuple[str, ...] = ("Accept: */*",)) -> bytes:
+    return message(f"GET {target} HTTP/1.1", "Host: localhost", *headers)
+
+
+def post(target: str, body: bytes) -> bytes:
+    return message(f"POST {target} HTTP/1.1", "Host: localhost", f"Content-Length: {len(body)}",
+                   body=body)
+
+
+def ok(body: bytes, *headers: str, kind: str = "text/plain") -> bytes:
+    size = "Transfer-Encoding: chunked" if not body else f"Content-Length: {len(body)}"
+    return message("HTTP/1.1 200 OK", f"Content-Type: {kind}", size, *headers,
+                   "Date: Thu, 01 Jan 1970 00:00:00 GMT", body=body)
+
+
+def chunk(data: bytes) -> bytes:
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
+HELLO = ok(b"Hello, World!")
+
+
+def repeated(request: bytes, reply: bytes, connections: int, depth: int = 1) -> Workload:
+    return Workload("http", Exchange(request, reply), Exchange(request, reply, times=depth), depth,
+                    connections, bulk=len(request) >= BULK)
+
+
+def plaintext(connections: int, depth: int = 1, path: str = "/plaintext") -> Workload:
+    return repeated(get(path), HELLO, connections, depth)
+
+
+def browser(connections: int, depth: int = 1) -> Workload:
+    return repeated(get("/plaintext", BROWSER), HELLO, connections, depth)
+
+
+def guarded(connections: int) -> Workload:
+    return repeated(get("/account/search?page=2&q=red%20shoes&sort=price", BROWSER),
+                    ok(b"red shoes", "Content-Language: en-GB"), connections)
+
+
+def routes(count: int, connections: int) -> Workload:
+    each = [Exchange(get(f"/api/resource{n:04}/{n * 7:05}/items/a{n % 10}"),
+                     ok(f"{n:04}{n * 7:05}a{n % 10}".encode())) for n in shuffled(count)]
+    return Workload("http", each[0], joined(each), count, connections, names=count)
+
+
+def body_echo(size: int, connections: int) -> Workload:
+    body = b"x" * size
+    return repeated(post("/", body), ok(body, kind="application/octet-stream"), connections)
+
+
+def upload(size: int, connections: int) -> Workload:
+    return repeated(post("/upload", b"x" * size), ok(b"%d" % size), connections)
+
+
+def stream(connections: int) -> Workload:
+    reply = ok(b"") + chunk(PAYLOAD) * STREAM_PIECES + chunk(b"")
+    return repeated(get("/stream"), reply, connections)
+
+
+def events(subscribers: int, burst: int) -> Workload:
+    """The first connection posts the events, and its responses count as deliveries."""
+    announce = post("/announce", PAYLOAD)
+    publisher = replace(plaintext(1), batch=Exchange(announce, HELLO, times=burst))
+    return Workload("http", Exchange(get("/events/news"), ok(b"", kind="text/event-stream")),
+                    Exchange(announce, chunk(b"data: %s\n\n" % PAYLOAD), times=burst), burst,
+                    subscribers, "broadcast", publisher=publisher)
+
+
+def upgrade(path: str) -> Exchange:
+    """The key and its answer are the example of RFC 6455."""
+    return Exchange(get(path, ("Upgrade: websocket", "Connection: Upgrade",
+                               "Sec-WebSocket-Version: 13",
+                               "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==")),
+                    message("HTTP/1.1 101 Switching Protocols", "Upgrade: websocket",
+                            "Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo="))
+
+
+def websocket_messages(size: int, times: int) -> Exchange:
+    """Binary messages; `size` is a multiple of 4, and below 126 or above 65,535."""
+    code, length = (size, b"") if size < 126 else (127, struct.pack(">Q", size))
+    key = b"\x12\x34\x56\x78"
+    masked = bytes(ord("x") ^ byte for byte in key) * (size // 4)
+    return Exchange(bytes([0x82, 0x80 | code]) + length + key + masked,
+                    bytes([0x82, code]) + length + b"x" * size, times=times)
+
+
+def websocket_echo(size: int, connections: int, depth: int = 1) -> Workload:
+    return Workload("http", upgrade("/ws/echo"), websocket_messages(size, depth), depth,
+                    connections, bulk=size >= BULK)
+
+
+def websocket_fanout(subscribers: int, burst: int) -> Workload:
+    batch = websocket_messages(len(PAYLOAD), burst)
+    return Workload("http", upgrade("/ws/topic/news"), batch, burst, subscribers, "broadcast")

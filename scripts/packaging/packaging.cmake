@@ -18,7 +18,7 @@ add_custom_command(OUTPUT ${staged}/ferry.1.gz DEPENDS ferry_manual
 # A module's tests link the harness as one object whose only global names are the API's, so that the
 # module's own `buffer_free` or `settings` cannot clash with ferry's.
 add_custom_command(OUTPUT ${staged}/libferry_harness.a DEPENDS ferry_harness
-  COMMAND ${CMAKE_LINKER} -r --gc-sections --gc-keep-exported --strip-debug
+  COMMAND ld.bfd -r --gc-sections --gc-keep-exported --strip-debug
           --whole-archive $<TARGET_FILE:ferry_harness>
           --no-whole-archive ${gcc_folder}/libbacktrace.a -o harness.o
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=ferry_* harness.o

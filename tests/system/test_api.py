@@ -39,8 +39,9 @@ def test_the_harness_library_has_the_whole_api_and_nothing_else(folder):
 
 def test_a_shipped_module_exports_only_its_two_symbols():
     for name in (ROOT / "worker/modules").iterdir():
-        assert defined("--dynamic", BUILD / f"modules/{name.name}.so") == {
-            "ferry_module_abi", "ferry_module_init"}
+        exported = defined("--dynamic", BUILD / f"modules/{name.name}.so")
+        exported.discard("lprofDirMode")  # from the runtime that scripts/coverage links
+        assert exported == {"ferry_module_abi", "ferry_module_init"}
 
 
 def test_the_reference_is_current_and_complete(folder):

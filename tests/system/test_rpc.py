@@ -45,8 +45,10 @@ def test_errors_are_strings_led_by_a_code_and_keep_the_connection(start):
     assert client.error("fault", "fail").args[0] == "failed: as asked"
     unknown = client.error("subtract", 1, 2)
     assert unknown.code == "unknown" and "subtract" in str(unknown)
-    for args in [], [1], [1, 2, 3], [1, "2"], [1.5, 2], [2**64 - 1, 1]:
+    for args in [], [1], [1, 2, 3], [1, "2"], [1.5, 2], [2**64 - 1, 1], [2**63 - 1, 1]:
         assert client.error("add", *args).code == "args"
+    for method in "work", "subscribe", "publish", "incr", "visit":
+        assert client.error(method).args[0].startswith(f"args: {method} takes ")
     assert client.call("add", 2, -3) == -1
 
 

@@ -215,3 +215,11 @@ def test_a_subscriber_that_stops_reading_is_closed_and_the_others_get_everything
     with pytest.raises(ConnectionError):
         for number in range(1, count + 1):
             assert stalled.read_frame() == (BINARY, b"%d" % number + filler)
+
+
+def test_a_topic_keeps_text_and_binary_apart(start):
+    server = start(listen=["http"])
+    member = connect(server, "http").open_socket("/ws/topic/news")
+    for kind in TEXT, BINARY:
+        member.send(frame(kind, b"same"))
+        assert member.read_frame() == (kind, b"same")

@@ -1,5 +1,6 @@
 /* Futures and promises: outcomes, listeners, lifetime, combinations, time and threads. */
 #include "tests/unit/support.h"
+#include "worker/loop/turn.h"
 #include "worker/self.h"
 
 #include <pthread.h>
@@ -43,6 +44,16 @@ TEST(listeners_run_once_in_order_and_never_inline) {
     ASSERT_TRACE("");
     ASSERT_SETTLES("a=7 added b=7 nested=7");
     ASSERT_SETTLES("");
+}
+
+TEST(listeners_that_a_turn_has_no_time_for_run_first_in_the_next) {
+    START(init);
+    ferry_future crowded = shown(shown(shown(ferry_promise(), "a"), "b"), "c");
+    ferry_succeed(crowded, packed_int(1));
+    ferry_succeed(shown(ferry_promise(), "d"), packed_int(2));
+    turn_run_from(turn_tick(), 0);
+    ASSERT_TRACE("a=1 b=1");
+    ASSERT_SETTLES("c=1 d=2");
 }
 
 TEST(a_removed_listener_does_not_run) {

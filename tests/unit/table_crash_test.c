@@ -213,7 +213,7 @@ static void stay_on_one_cpu(void) {
     sched_setaffinity(0, sizeof one, &one);
 }
 
-START_TEST(an_operation_is_whole_or_absent_at_every_instruction) {
+TEST_EACH(an_operation_is_whole_or_absent_at_every_instruction, COUNT_OF(scenes)) {
     static char saved[1 << 16];
     const scene *s = &scenes[_i];
     reported = shared_zeros(sizeof *reported);
@@ -234,18 +234,4 @@ START_TEST(an_operation_is_whole_or_absent_at_every_instruction) {
         for (int i = 0; i < STRIDE && !reported->done; i++) victim_step(start.victim);
     }
     victim_end(start.victim, SIGKILL);
-}
-
-int main(void) {
-    TCase *tests = tcase_create("table crash");
-    tcase_set_timeout(tests, 300);
-    tcase_add_loop_test(tests, an_operation_is_whole_or_absent_at_every_instruction, 0,
-                        COUNT_OF(scenes));
-    Suite *suite = suite_create("table crash");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed != 0;
 }

@@ -2,19 +2,13 @@
  */
 #pragma once
 
-#include "shared/base/text.h"
 #include "shared/memory/table_layout.h"
+#include "tests/unit/support.h"
 
-#include <check.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
 enum { KEYS = 24, KEY_LENGTH = 6, ENTRY_SIZE = 160, START_TIME = 1000, WRITERS_USED = 16 };
-
-/* Unlike ck_assert, it makes no system call when it passes. */
-#define REQUIRE(condition) ((condition) ? (void)0 : ck_abort_msg("%s", #condition))
 
 static inline void *shared_zeros(size_t size) {
     void *memory =
@@ -53,11 +47,6 @@ static inline table table_make(uint32_t capacity, uint32_t buckets) {
 static inline void table_unmake(table *t) {
     config c = sized(t->capacity);
     munmap(t->front, table_size(&c));
-}
-
-static inline uint64_t random_below(uint64_t *state, uint64_t limit) {
-    *state = *state * UINT64_C(6364136223846793005) + 1442695040888963407;
-    return (*state >> 33) % limit;
 }
 
 typedef enum verb { GET, TTL, SET, COMPARE_SET, INCREMENT, EXPIRE, DELETE, VERBS } verb;

@@ -11,41 +11,41 @@ static const char *filler(size_t length) {
     return text + sizeof text - 1 - length;
 }
 
-static const char *random_value(uint64_t *seed) {
+static const char *random_value(void) {
     static const char *const words[] = {"", "0", "-0", "7", "007", "+7", "-12", "1 ", "-", "x"};
     static const char *const edges[] = {"9223372036854775807", "9223372036854775808",
                                         "-9223372036854775808", "18446744073709551617"};
     static const size_t lengths[] = {ENTRY_INLINE_BYTES, ENTRY_INLINE_BYTES + 1, ENTRY_SIZE,
                                      ENTRY_SIZE + 1};
-    uint64_t kind = random_below(seed, 4);
-    if (kind == 0) return filler(lengths[random_below(seed, COUNT_OF(lengths))] - KEY_LENGTH);
-    if (kind == 1) return edges[random_below(seed, COUNT_OF(edges))];
-    return words[random_below(seed, COUNT_OF(words))];
+    uint64_t kind = random_below(4);
+    if (kind == 0) return filler(lengths[random_below(COUNT_OF(lengths))] - KEY_LENGTH);
+    if (kind == 1) return edges[random_below(COUNT_OF(edges))];
+    return words[random_below(COUNT_OF(words))];
 }
 
-static operation random_operation(uint64_t *seed) {
+static operation random_operation(void) {
     static const uint64_t ttls[] = {0, 0, FERRY_TTL_KEEP, 1, 5, 40, 300};
     static const int64_t amounts[] = {1, -1, 0, 1000, INT64_MAX, INT64_MIN};
-    operation op = {.verb = (verb)random_below(seed, VERBS)};
-    op.key = (int)random_below(seed, KEYS);
-    op.value = random_value(seed);
-    op.expected = random_below(seed, 3) ? random_value(seed) : NULL;
-    op.ttl = ttls[random_below(seed, COUNT_OF(ttls))];
-    op.amount = amounts[random_below(seed, COUNT_OF(amounts))];
+    operation op = {.verb = (verb)random_below(VERBS)};
+    op.key = (int)random_below(KEYS);
+    op.value = random_value();
+    op.expected = random_below(3) ? random_value() : NULL;
+    op.ttl = ttls[random_below(COUNT_OF(ttls))];
+    op.amount = amounts[random_below(COUNT_OF(amounts))];
     return op;
 }
 
 static const uint32_t capacities[] = {1, 2, 7, 12, 17, 100};
 
-START_TEST(random_operations_agree_with_the_model) {
-    uint64_t seed = (uint64_t)_i;
+TEST_EACH(random_operations_agree_with_the_model, 2 * COUNT_OF(capacities)) {
+    random_seed(_i);
     uint32_t capacity = capacities[_i / 2];
     table first = table_make(capacity, _i % 2 ? 1 : UINT32_MAX), views[] = {first, first, first};
     model m = {.capacity = capacity, .now = START_TIME};
     for (int step = 0; step < 50000; step++) {
-        table *t = &views[random_below(&seed, COUNT_OF(views))];
-        t->now = m.now += random_below(&seed, 2);
-        operation op = random_operation(&seed);
+        table *t = &views[random_below(COUNT_OF(views))];
+        t->now = m.now += random_below(2);
+        operation op = random_operation();
         outcome got = {0}, wanted = model_run(&m, &op);
         operation_run(t, &op, &got);
         if (!outcome_equal(&got, &wanted))
@@ -66,7 +66,7 @@ static uint32_t fill(table *t, uint32_t from, uint64_t ttl) {
     return key - from;
 }
 
-START_TEST(it_holds_exactly_its_capacity_and_expired_keys_give_way) {
+TEST(it_holds_exactly_its_capacity_and_expired_keys_give_way) {
     enum { CAPACITY = 30000 };
     table t = table_make(CAPACITY, UINT32_MAX);
     ck_assert_uint_eq(fill(&t, 0, 0), CAPACITY);
@@ -83,7 +83,7 @@ START_TEST(it_holds_exactly_its_capacity_and_expired_keys_give_way) {
     ck_assert_uint_eq(fill(&t, 3 * CAPACITY, 0), CAPACITY / 3 * 2);
 }
 
-START_TEST(empty_keys_and_endless_ttls_are_ordinary) {
+TEST(empty_keys_and_endless_ttls_are_ordinary) {
     table t = table_make(4, 1);
     uint64_t ttl;
     ck_assert_int_eq(table_set(&t, (ferry_str){0}, (ferry_str){0}, UINT64_MAX - 1), 0);
@@ -102,7 +102,7 @@ static size_t pages_touched(void *memory, size_t size) {
     return touched;
 }
 
-START_TEST(only_pages_in_use_take_memory) {
+TEST(only_pages_in_use_take_memory) {
     config *c = config_new();
     size_t size = table_size(c);
     void *memory = shared_zeros(size);
@@ -119,7 +119,7 @@ START_TEST(only_pages_in_use_take_memory) {
     config_free(c);
 }
 
-START_TEST(each_table_has_a_secret_of_its_own) {
+TEST(each_table_has_a_secret_of_its_own) {
     config c = sized(8);
     table a, again, b;
     table_attach(&a, shared_zeros(table_size(&c)), &c);
@@ -129,7 +129,7 @@ START_TEST(each_table_has_a_secret_of_its_own) {
     ck_assert_mem_ne(&a.secret, &b.secret, sizeof a.secret);
 }
 
-START_TEST(a_dead_writers_place_is_used_again) {
+TEST(a_dead_writers_place_is_used_again) {
     table t = table_make(4, 1);
     for (pid_t i = 0; i < TABLE_WRITERS; i++) t.front->pids[i] = -1 - i;
     ck_assert_int_eq(table_set(&t, key_at(0), FERRY_STR(""), 0), FERRY_EBUSY);
@@ -138,7 +138,7 @@ START_TEST(a_dead_writers_place_is_used_again) {
 }
 
 /* Mostly small numbers, which pass for links and lengths, and so make cycles. */
-static void damage(table *t, uint64_t *seed) {
+static void damage(table *t) {
     struct {
         void *start;
         size_t size;
@@ -146,21 +146,21 @@ static void damage(table *t, uint64_t *seed) {
                  {t->entries, (t->capacity + 2) * sizeof *t->entries},
                  {t->front->writers, sizeof(table_writer)},
                  {t->soonest, sizeof *t->soonest}};
-    size_t part = random_below(seed, COUNT_OF(parts));
-    size_t offset = random_below(seed, parts[part].size / 4) * 4;
+    size_t part = random_below(COUNT_OF(parts));
+    size_t offset = random_below(parts[part].size / 4) * 4;
     if (part == 1) offset -= offset % sizeof(table_entry) / 32 * 32; /* the head of an entry */
-    uint32_t word = (uint32_t)random_below(seed, t->capacity + 2);
-    if (!random_below(seed, 3)) word = (uint32_t)(*seed >> 20);
+    uint32_t word = (uint32_t)random_below(t->capacity + 2);
+    if (!random_below(3)) word = (uint32_t)random_bits();
     memcpy((char *)parts[part].start + offset, &word, sizeof word);
 }
 
-START_TEST(damage_causes_neither_a_fault_nor_an_endless_loop) {
+TEST(damage_causes_neither_a_fault_nor_an_endless_loop) {
     unsigned noticed = 0;
-    for (uint64_t round = 0, seed = 0; round < 500; round++) {
+    for (uint64_t round = 0; round < 500; round++) {
         table t = table_make(8, 2);
         for (int step = 0; step < 400; step++, t.now++) {
-            if (step > 50 && step % 4 == 0) damage(&t, &seed);
-            operation op = random_operation(&seed);
+            if (step > 50 && step % 4 == 0) damage(&t);
+            operation op = random_operation();
             table_prefetch(&t, (ferry_str[]){key_at(op.key)}, 1);
             noticed += operation_run(&t, &op, &(outcome){0}) == FERRY_EIO;
         }
@@ -177,14 +177,15 @@ static size_t letter_length(char letter) {
     return (size_t)(letter - 'a' + 1) * 5;
 }
 
-static void race_step(table *t, uint64_t *seed) {
-    char bytes[ENTRY_SIZE], letter = (char)('a' + random_below(seed, 26));
-    ferry_str key = key_at((int)random_below(seed, COUNTER_KEY));
+static void race_step(table *t) {
+    char bytes[ENTRY_SIZE], letter = (char)('a' + random_below(26));
+    ferry_str key = key_at((int)random_below(COUNTER_KEY));
     size_t length = letter_length(letter);
-    uint64_t choice = random_below(seed, 4);
+    uint64_t choice = random_below(4);
     int code;
     if (choice == 0) {
-        code = table_set(t, key, (ferry_str){memset(bytes, letter, length), length}, *seed >> 62);
+        code =
+            table_set(t, key, (ferry_str){memset(bytes, letter, length), length}, random_below(4));
     } else if (choice == 1) {
         code = letter < 'n' ? table_delete(t, key) : table_expire(t, key, 2);
     } else if (!(code = table_get(t, key, bytes, &length))) {
@@ -197,8 +198,9 @@ static pid_t racer_start(table t, uint64_t seed, _Atomic int64_t *counted) {
     pid_t parent = getpid(), pid = fork();
     if (pid) return pid;
     t.writer = NULL;
+    random_seed((int)seed);
     while (getppid() == parent) {
-        for (int i = 0; i < 20; i++) race_step(&t, &seed);
+        for (int i = 0; i < 20; i++) race_step(&t);
         int64_t sum;
         MUST(!table_increment(&t, key_at(COUNTER_KEY), 1, 0, &sum));
         ++*counted;
@@ -218,7 +220,7 @@ static void racers_advance(const _Atomic int64_t *counted) {
     for (int64_t goal = *counted + 500; *counted < goal;) usleep(100);
 }
 
-START_TEST(racing_processes_go_on_while_others_are_stopped_and_killed) {
+TEST(racing_processes_go_on_while_others_are_stopped_and_killed) {
     enum { KILLS = 100 };
     table t = table_make(RACE_CAPACITY, 3);
     _Atomic int64_t *counted = shared_zeros(sizeof *counted);
@@ -241,24 +243,4 @@ START_TEST(racing_processes_go_on_while_others_are_stopped_and_killed) {
     ck_assert_int_eq(table_increment(&t, key_at(COUNTER_KEY), 0, 0, &sum), 0);
     ck_assert_int_ge(sum, *counted);
     ck_assert_int_le(sum, *counted + KILLS + RACERS);
-}
-
-int main(void) {
-    TCase *tests = tcase_create("table");
-    tcase_set_timeout(tests, 120);
-    tcase_add_loop_test(tests, random_operations_agree_with_the_model, 0, 2 * COUNT_OF(capacities));
-    tcase_add_test(tests, it_holds_exactly_its_capacity_and_expired_keys_give_way);
-    tcase_add_test(tests, empty_keys_and_endless_ttls_are_ordinary);
-    tcase_add_test(tests, only_pages_in_use_take_memory);
-    tcase_add_test(tests, each_table_has_a_secret_of_its_own);
-    tcase_add_test(tests, a_dead_writers_place_is_used_again);
-    tcase_add_test(tests, damage_causes_neither_a_fault_nor_an_endless_loop);
-    tcase_add_test(tests, racing_processes_go_on_while_others_are_stopped_and_killed);
-    Suite *suite = suite_create("table");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed != 0;
 }

@@ -163,7 +163,10 @@ TEST(settings_are_read_or_fall_back) {
 
 TEST(a_setting_of_the_wrong_form_fails_the_start) {
     ck_assert(ferry_harness_start(init_with_settings, (const char *[]){"settings.port=x", NULL}));
-    ASSERT_HAS(ferry_harness_error(), "port");
+    ASSERT_HAS(ferry_harness_error(), "setting \"port\": expected a whole number");
+    ferry_harness_stop();
+    ck_assert(ferry_harness_start(init_with_settings, (const char *[]){"settings.safe=2", NULL}));
+    ASSERT_HAS(ferry_harness_error(), "setting \"safe\": expected true or false");
 }
 
 static int init_with_quantities(ferry_module *m) {

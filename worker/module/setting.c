@@ -15,11 +15,6 @@ static const module_setting *module_setting_find(ferry_module *m, const char *ke
     return NULL;
 }
 
-static void setting_refuse(ferry_module *m, const module_setting *s, const char *wanted) {
-    registry_fail(m, FERRY_EARGS, "%s: setting \"%s\" must be %s, not \"%s\"", s->origin, s->key,
-                  wanted, s->value);
-}
-
 const char *ferry_setting(ferry_module *m, const char *key, const char *fallback) {
     const module_setting *s = module_setting_find(m, key);
     return s ? s->value : fallback;
@@ -32,22 +27,14 @@ int64_t ferry_setting_int(ferry_module *m, const char *key, int64_t fallback) {
     errno = 0;
     int64_t value = strtoll(s->value, &end, 10);
     if (!errno && end != s->value && !*end) return value;
-    setting_refuse(m, s, "a whole number");
+    registry_fail(m, FERRY_EARGS, "%s: setting \"%s\": expected a whole number, not \"%.200s\"",
+                  s->origin, s->key, s->value);
     return fallback;
 }
 
-bool ferry_setting_bool(ferry_module *m, const char *key, bool fallback) {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
-    const module_setting *s = module_setting_find(m, key);
-    if (!s) return fallback;
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        if (strcasecmp(s->value, words[i]) == 0) return i % 2;
-    setting_refuse(m, s, "true or false");
-    return fallback;
-}
-
-static int64_t setting_quantity(ferry_module *m, const char *key, setting_type type,
-                                int64_t fallback) {
+/* Reads a value as the server reads its own settings of that type. */
+static int64_t module_setting_parse(ferry_module *m, const char *key, setting_type type,
+                                    int64_t fallback) {
     const module_setting *s = module_setting_find(m, key);
     if (!s) return fallback;
     uint64_t value;
@@ -58,10 +45,14 @@ static int64_t setting_quantity(ferry_module *m, const char *key, setting_type t
     return fallback;
 }
 
+bool ferry_setting_bool(ferry_module *m, const char *key, bool fallback) {
+    return module_setting_parse(m, key, SETTING_BOOL, fallback);
+}
+
 int64_t ferry_setting_size(ferry_module *m, const char *key, int64_t fallback) {
-    return setting_quantity(m, key, SETTING_SIZE, fallback);
+    return module_setting_parse(m, key, SETTING_SIZE, fallback);
 }
 
 int64_t ferry_setting_duration(ferry_module *m, const char *key, int64_t fallback) {
-    return setting_quantity(m, key, SETTING_DURATION, fallback);
+    return module_setting_parse(m, key, SETTING_DURATION, fallback);
 }

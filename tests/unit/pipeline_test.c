@@ -265,6 +265,23 @@ TEST(a_failed_open_closes_the_connection) {
     ck_assert(ferry_client_sees_end(client));
 }
 
+static int finish_after_a_sleep(ferry_ctx *ctx) {
+    ferry_sleep(100);
+    ferry_finish(ctx);
+    return 0;
+}
+
+TEST(a_finishing_connection_takes_no_input_and_closes_after_its_futures) {
+    connect_to("lines command");
+    on_line = finish_after_a_sleep;
+    SEND(client, "!\nunread\n");
+    ferry_harness_advance(50);
+    ASSERT_TAKES(client, "[!]");
+    ck_assert(!ferry_client_sees_end(client));
+    ferry_harness_advance(100);
+    ck_assert(ferry_client_sees_end(client));
+}
+
 TEST(timers_fire_on_time_and_can_be_restarted) {
     connect_to("a");
     ferry_timer_start(last_opened, 1, 100, 0);
@@ -279,6 +296,29 @@ TEST(timers_fire_on_time_and_can_be_restarted) {
     ferry_timer_stop(last_opened, 2);
     ferry_harness_advance(100000);
     ASSERT_TRACE("");
+}
+
+static uint64_t tag_sum;
+
+static int sum_timer(ferry_ctx *ctx, uint32_t tag) {
+    tag_sum += tag;
+    return 0;
+}
+
+static int init_with_sum(ferry_module *m) {
+    FERRY_HANDLER(m, "sum", .arg = "sum", .open = spy_open, .timer = sum_timer);
+    return ferry_pipeline(m, "test", "sum");
+}
+
+/* With a search through the handler's timers for each, this would not end in time. */
+TEST(a_handler_can_have_very_many_timers) {
+    enum { TIMERS = 500000 };
+    START(init_with_sum);
+    ferry_client_connect("test");
+    for (uint32_t tag = 0; tag < TIMERS; tag++) ferry_timer_start(last_opened, tag, 10, 0);
+    for (uint32_t tag = 1; tag < TIMERS; tag += 2) ferry_timer_stop(last_opened, tag);
+    ferry_harness_advance(10);
+    ck_assert_uint_eq(tag_sum, (uint64_t)(TIMERS / 2) * (TIMERS / 2 - 1));
 }
 
 TEST(timers_end_with_their_handler) {

@@ -5,7 +5,9 @@
 #include "worker/connection/endpoint.h"
 #include "worker/harness/harness.h"
 #include "worker/loop/turn.h"
+#include "worker/pipeline/handler.h"
 #include "worker/protocols/protocols.h"
+#include "worker/protocols/rpc/envelope.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -67,9 +69,14 @@ void client_switch_to(conn *heir) {
     client_of(heir)->conn = heir;
 }
 
-ferry_client *ferry_client_connect(const char *pipeline) {
-    const endpoint *e = endpoint_find(FERRY_STR(""), ferry_cstr(pipeline));
-    if (!e) return NULL;
+ferry_client *ferry_client_connect(const char *name) {
+    const endpoint *e = endpoint_find(FERRY_STR(""), ferry_cstr(name));
+    harness_trouble.text[0] = 0;
+    if (!e) {
+        problem_set(&harness_trouble, "no pipeline is named \"%s\"", ferry_cstr(name).ptr);
+        problem_suggest(&harness_trouble, registry_nearest(&pipeline_kind, ferry_cstr(name).ptr));
+        return NULL;
+    }
     ferry_client *client = must_alloc(sizeof *client);
     list_append(&clients, &client->link);
     client->room = SIZE_MAX;
@@ -152,7 +159,7 @@ static bool client_extract_reply(ferry_client *client) {
     while (reader_more(&rest)) {
         ferry_str whole = ferry_get_packed(&rest);
         ferry_in in = reader_over(whole);
-        if (ferry_get_array(&in) != 4 || ferry_get_u32(&in) != 1 ||
+        if (ferry_get_array(&in) != 4 || ferry_get_u32(&in) != RPC_RESPONSE ||
             ferry_get_u32(&in) != client->last_id)
             continue;
         buffer_free(&client->taken);
@@ -164,28 +171,40 @@ static bool client_extract_reply(ferry_client *client) {
     return false;
 }
 
-ferry_in *ferry_client_call(ferry_client *client, const char *method, const ferry_out *args) {
-    static ferry_in result;
+static void client_send_call(ferry_client *client, const char *method, const ferry_out *args) {
     ferry_out request = {0};
     ferry_put_array(&request, 4);
-    ferry_put_uint(&request, 0);
+    ferry_put_uint(&request, RPC_REQUEST);
     ferry_put_uint(&request, ++client->last_id);
     writer_put_string(&request, method);
     ferry_put_array(&request, args ? args->values : 0);
     ferry_append(&request, ferry_out_bytes(args));
     ferry_client_send(client, ferry_out_bytes(&request));
     writer_free(&request);
+}
 
-    harness_trouble.text[0] = 0;
-    bool replied;
+/* Returns the error, or text with a NULL pointer if `result` now stands before the result. */
+static ferry_str client_await_reply(ferry_client *client, ferry_in *result) {
     uint64_t limit = turn_after(self.config->task_timeout * 2);
-    while (!(replied = client_extract_reply(client)) && harness_skip(limit)) harness_settle();
-    result = reader_over(replied ? buffer_bytes(&client->taken) : FERRY_STR(""));
-    if (ferry_peek(&result) == FERRY_NIL) {
-        ferry_get_nil(&result);
-        return &result;
+    while (!client_extract_reply(client)) {
+        if (!harness_skip(limit)) return FERRY_STR("no reply came");
+        harness_settle();
     }
-    ferry_str error = replied ? ferry_get_str(&result) : FERRY_STR("no reply came");
-    reader_fail(&result, problem_set(&harness_trouble, "%.*s", (int)error.len, error.ptr));
+    *result = reader_over(buffer_bytes(&client->taken));
+    if (ferry_peek(result) != FERRY_NIL) return ferry_get_str(result);
+    ferry_get_nil(result);
+    return (ferry_str){0};
+}
+
+ferry_in *ferry_client_call(ferry_client *client, const char *method, const ferry_out *args) {
+    static ferry_in result;
+    result = reader_over(FERRY_STR(""));
+    ferry_str error = FERRY_STR("the arguments are not whole values");
+    if (!writer_check(args, UINT32_MAX)) {
+        client_send_call(client, method, args);
+        error = client_await_reply(client, &result);
+    }
+    harness_trouble.text[0] = 0;
+    if (error.ptr) reader_fail(&result, problem_set(&harness_trouble, "%.*s", TEXT_ARGS(error)));
     return &result;
 }

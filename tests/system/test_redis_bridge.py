@@ -192,6 +192,22 @@ def test_large_messages_are_caught_up_with_a_few_at_a_time(two):
     assert SANITIZED or growth < 100 * MIB
 
 
+def test_a_read_that_is_sized_for_small_messages_does_not_take_in_many_large_ones(two, redis):
+    a, b = two
+    for _ in range(2):
+        a.publish(range(1000))  # its reads grow to their largest count
+    b.hear([*range(1000)] * 2)
+    before = {pid: process.memory(pid, "VmHWM") for pid in b.server.pids()}
+    redis.ask("EVAL", "for i = 1, 100 do redis.call('XADD', KEYS[1], '*', 'foreign', "
+              "string.rep('x', 1000000)) end", "1", "ferry")
+    a.publish(["after"])
+    b.hear(["after"])
+    b.wait(malformed=100, missed=0, disconnects=0)
+    growth = max(process.memory(pid, "VmHWM") - before[pid] for pid in before)
+    assert SANITIZED or growth < 40 * MIB
+    assert "out of reach" not in b.server.log
+
+
 def test_foreign_entries_are_skipped_and_counted(two, redis):
     a, b = two
     redis.ask("XADD", "ferry", "*", "some", "thing")

@@ -70,6 +70,10 @@ bool link_is_waiting(ferry_ctx *link);
 void link_send(ferry_ctx *link, int count, const char **words, const size_t *lengths,
                uint64_t blocks);
 
+/* If the reply to the command just sent grows past that, a new connection takes this one's place.
+ */
+void link_limit_reply(ferry_ctx *link, size_t bytes);
+
 static inline bool reply_is_array(const redisReply *r, size_t count) {
     return r->type == REDIS_REPLY_ARRAY && r->elements == count;
 }

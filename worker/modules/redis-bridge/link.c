@@ -8,8 +8,9 @@
 enum { FIRST_RETRY_MS = 50, LONGEST_RETRY_MS = 2000 };
 
 typedef struct redis_link {
-    const role *role; /* NULL after a move */
+    const role *role; /* NULL after a move, and once it is being renewed */
     redisReader *reader;
+    size_t reply_bytes, reply_limit; /* so far, and at most; a limit of 0 is none */
     bool logged_in, waiting;
     bool proven; /* a command other than the login has succeeded */
 } redis_link;
@@ -30,15 +31,21 @@ static int link_fail(ferry_ctx *link, const char *why) {
 void link_send(ferry_ctx *link, int count, const char **words, const size_t *lengths,
                uint64_t blocks) {
     char *command;
-    int length = redisFormatCommandArgv(&command, count, words, lengths);
+    long long length = redisFormatCommandArgv(&command, count, words, lengths);
     if (length < 0) {
         link_fail(link, "out of memory");
         return;
     }
-    ((redis_link *)ferry_state(link))->waiting = true;
+    redis_link *l = ferry_state(link);
+    l->waiting = true;
+    l->reply_bytes = l->reply_limit = 0;
     ferry_write(link, (ferry_str){command, (size_t)length});
     redisFreeCommand(command);
     ferry_timer_start(link, 0, blocks + (uint64_t)settings.timeout, 0);
+}
+
+void link_limit_reply(ferry_ctx *link, size_t bytes) {
+    ((redis_link *)ferry_state(link))->reply_limit = bytes;
 }
 
 bool link_is_waiting(ferry_ctx *link) {
@@ -84,11 +91,21 @@ static const char *link_take(ferry_ctx *link, redis_link *l, bridge *b, const re
     return why;
 }
 
+/* Nothing is wrong with Redis, so this is no outage. */
+static int link_renew(ferry_ctx *link, redis_link *l) {
+    l->role = NULL;
+    ferry_timer_start(ferry_owner(link), TIMER_RECONNECT, 0, 0);
+    ferry_abort(link);
+    return 0;
+}
+
 static int link_read(ferry_ctx *link, ferry_msg *msg) {
     redis_link *l = ferry_state(link);
     bridge *b = bridge_of(link);
     ferry_str bytes = ferry_msg_bytes(msg);
     if (!b || !l->reader) return 0;
+    l->reply_bytes += bytes.len;
+    if (l->reply_limit && l->reply_bytes > l->reply_limit) return link_renew(link, l);
     redisReaderFeed(l->reader, bytes.ptr, bytes.len);
     void *reply;
     while (ferry_is_open(link)) {

@@ -8,6 +8,11 @@
 #include <string.h>
 
 enum { BLOCK_MS = 2000, MOST_PER_READ = 256, BYTES_PER_READ = 1 << 20 };
+
+/* A count that suited small entries may meet large ones. Such a reply is dropped, and the next
+ * connection starts again from one entry. */
+enum { LONGEST_REPLY = 4 * BYTES_PER_READ };
+
 enum { FIELD_NUMBER = 1, FIELD_ORIGIN = 3, FIELD_TOPIC = 5, FIELD_VALUES = 7, FIELD_WORDS = 8 };
 
 #define NONSENSE "its reply to a read makes no sense"
@@ -20,6 +25,7 @@ static void receiver_read(ferry_ctx *link, const bridge *b, unsigned blocks) {
     const char *words[] = {"XREAD",  "COUNT",   count,     "BLOCK",
                            duration, "STREAMS", b->stream, b->position};
     link_send(link, sizeof words / sizeof *words, words, NULL, blocks);
+    if (b->per_read > 1) link_limit_reply(link, LONGEST_REPLY + (size_t)settings.max_message);
 }
 
 static void receiver_ready(ferry_ctx *link, bridge *b) {
@@ -78,8 +84,11 @@ static int entry_publish(ferry_ctx *actor, bridge *b, const redisReply *entry) {
 }
 
 static size_t entry_bytes(const redisReply *entry) {
-    redisReply *const *fields = entry_fields(entry);
-    return fields ? reply_text(fields[FIELD_VALUES]).len : 0;
+    const redisReply *fields = entry->element[1];
+    size_t bytes = 0;
+    for (size_t i = 0; fields->type == REDIS_REPLY_ARRAY && i < fields->elements; i++)
+        bytes += reply_text(fields->element[i]).len;
+    return bytes;
 }
 
 /* Redis limits a read by its count of entries alone, so the count follows their size. What is not

@@ -153,6 +153,18 @@ TEST(a_message_that_crosses_an_actors_end_starts_it_again_under_the_same_handle)
     ASSERT_TRACE("close:a gone");
 }
 
+TEST(a_handle_reaches_an_actor_until_it_ends_and_never_starts_one) {
+    START(init);
+    tell("count");
+    ferry_harness_advance(0);
+    ck_assert_int_eq(ferry_tell(room_handle, "count", NULL), 0);
+    ck_assert_int_eq(ferry_tell(room_handle, "no such task", NULL), FERRY_EUNKNOWN);
+    ck_assert_int_eq(ferry_tell(room_handle, "quit", NULL), 0);
+    ferry_harness_advance(0);
+    ck_assert_int_eq(ferry_tell(room_handle, "count", NULL), FERRY_EGONE);
+    ASSERT_TRACE("open:a 1 2 close:a");
+}
+
 TEST(an_actor_whose_open_fails_runs_no_task) {
     START(init);
     ferry_listen(ferry_actor_ask("room", FERRY_STR("bad"), "count", NULL), trace_status, NULL);

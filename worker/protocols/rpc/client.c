@@ -38,7 +38,7 @@ static void call_forget(void *arg, int code) {
 
 static void calls_fail(client *c, int code, const char *cause) {
     size_t count = c->calls.count, cursor = 0;
-    future **all = must_alloc(count * sizeof(future *) + 1);
+    future **all = must_alloc(count * sizeof(future *));
     for (size_t i = 0; i < count; i++) all[i] = ((open_call *)map_next(&c->calls, &cursor))->future;
     for (size_t i = 0; i < count; i++) future_complete(all[i], code, text_from(cause));
     free(all);

@@ -97,3 +97,7 @@ def test_misuse_is_an_error_not_a_crash(client):
 @pytest.mark.parametrize("method", ["defer_and_fail", "defer_and_fail_in_task"])
 def test_a_failure_after_deferring_is_the_reply(client, method):
     assert "io: no thread to hand it to" in str(client.error(method))
+
+
+def test_a_callback_of_the_loop_that_a_task_is_waiting_on_cannot_wait_too(start):
+    assert start(modules=["foreign"]).rpc().call("wait_within_wait") == "deadlock"

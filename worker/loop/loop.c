@@ -150,7 +150,9 @@ static bool loop_may_sleep(void) {
 void loop_step(void) {
     bool sleeps = loop_may_sleep();
     loop_mark_turn();
+    turn_polling = true;
     uv_run(&loop, sleeps ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+    turn_polling = false;
     bool had_io = turns & 1;
     loop_wake();
     uint64_t now = had_io ? turn_tick() : woke_at;

@@ -10,7 +10,7 @@ enum { LONGEST_STRIDE = 32 };
 enum { FLUSH_COST_NS = 4000 };
 
 uint64_t turn_time;
-bool turn_expects_work;
+bool turn_expects_work, turn_polling;
 
 static const turn_driver *driver;
 static turn_source *sources;

@@ -54,6 +54,10 @@ static inline void turn_run(uint64_t budget) {
 bool turn_spent(void);
 
 void turn_step(void);
+
+/* True while the driver is delivering the events of its poll, which cannot be entered again. */
+extern bool turn_polling;
+
 bool turn_has_work(void);
 bool turn_unfinished(void);
 void turn_tidy(void);

@@ -164,14 +164,20 @@ static int wait_step(uint64_t began) {
     return 0;
 }
 
+/* A wait runs the loop, which would come back into the poll or the handler that is running. */
+static bool wait_is_possible(void) {
+    return current && !turn_polling && !scope_now().conn;
+}
+
 int ferry_wait(ferry_future id) {
     future *f = future_find(id);
     if (!f) return FERRY_ESTALE;
-    if (f->status != FERRY_PENDING && !current) return ferry_status(id);
-    if (!current) {
-        log_limited(FERRY_WARN,
-                    "%s may not wait here, outside a task; use ferry_await or a listener",
-                    registry_label(scope_now().activity));
+    if (!wait_is_possible()) {
+        if (f->status != FERRY_PENDING) return ferry_status(id);
+        log_limited(
+            FERRY_WARN,
+            "%s may not wait here, outside a task's own code; use ferry_await or a listener",
+            registry_label(scope_now().activity));
         return FERRY_EDEADLOCK;
     }
     int failure = 0;

@@ -64,6 +64,23 @@ static int exchange(ferry_call *call) {
     return ferry_await(call, ferry_then(exchanged, linger, NULL), exchange_end, NULL);
 }
 
+static void wait_in_ready(ferry_ctx *ctx, int fd, int events, void *arg) {
+    ferry_poll_stop(fd);
+    ferry_out *outcome = ferry_pack();
+    ferry_put_str(outcome, ferry_cstr(ferry_error_name(ferry_wait(ferry_sleep(1)))));
+    ferry_succeed(exchanged, outcome);
+}
+
+/* A task that waits for a watch, whose callback tries to wait as well. */
+static int wait_within_wait(ferry_call *call) {
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) return FERRY_EIO;
+    exchanged = ferry_promise();
+    ferry_poll(NULL, pair[0], FERRY_WRITABLE, wait_in_ready, NULL);
+    ferry_wait(exchanged);
+    exchange_end(call);
+    return ferry_copy(ferry_reply(call), ferry_result(exchanged));
+}
+
 /* Gives the outcomes of watching nothing, a closed descriptor, and one that cannot be watched. */
 static int misuse(ferry_call *call) {
     int file = open("/dev/null", O_RDONLY | O_CLOEXEC), closed = dup(file);
@@ -80,6 +97,7 @@ static int misuse(ferry_call *call) {
 
 FERRY_MODULE(m) {
     ferry_method(m, "exchange", exchange, NULL);
+    ferry_blocking_method(m, "wait_within_wait", wait_within_wait, NULL);
     ferry_method(m, "misuse", misuse, NULL);
     FERRY_ACTOR(
         m, "reader", 0, .open = reader_open, .moved = reader_open,

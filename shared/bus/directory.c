@@ -1,9 +1,15 @@
 /* Which worker owns each actor. An entry outlives a crash, to tell the next incarnation of it. */
+#include "shared/base/clock.h"
 #include "shared/base/list.h"
 #include "shared/base/map.h"
 #include "shared/bus/routing.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+
+/* A singleton that is lost soon after it opened may be the cause, and each new owner would go the
+ * same way. So from the second time on it waits, twice as long each time. */
+enum { STABLE_AFTER_MS = 5000, FIRST_BACKOFF_MS = 250, MOST_DOUBLINGS = 7 };
 
 typedef struct listing {
     list link;           /* a singleton that waits for an owner is on that list */
@@ -11,6 +17,9 @@ typedef struct listing {
     party *owner;        /* NULL then, and while it is in transit from a dead worker */
     uint64_t tasks;      /* sent to this handle */
     int flags;
+    int generation;        /* the newest that has it as a singleton */
+    uint32_t early_losses; /* in a row */
+    uint64_t opened_at, reopens_at;
     size_t key_length;
     char key[];
 } listing;
@@ -38,6 +47,7 @@ static void listing_own(listing *l, party *owner) {
 
 static void listing_settle(listing *l, ferry_handle h, party *owner) {
     l->handle = h;
+    l->opened_at = clock_ms();
     listing_own(l, owner);
     list_remove(&l->link);
     map_put(&by_handle, map_number(&l->handle), l);
@@ -51,16 +61,37 @@ static void listing_unsettle(listing *l, int code) {
     routing_end_handle(h, code);
 }
 
-ferry_handle directory_find(const party *sender, ferry_str key, bool singleton, bool *later) {
+/* New code starts with a clean record. */
+static void listing_make_singleton(listing *l, int generation) {
+    if (generation <= l->generation) return;
+    l->flags |= ACTOR_SINGLETON;
+    l->generation = generation;
+    l->early_losses = 0;
+}
+
+static void listing_back_off(listing *l) {
+    uint64_t now = clock_ms();
+    if (now - l->opened_at >= STABLE_AFTER_MS) l->early_losses = 0;
+    uint32_t before = l->early_losses++;
+    l->reopens_at =
+        before ? now + ((uint64_t)FIRST_BACKOFF_MS << MIN(before - 1, MOST_DOUBLINGS)) : 0;
+    list_append(&homeless, &l->link);
+}
+
+ferry_handle directory_find(const party *sender, ferry_str key, int singleton_of, bool *later) {
     listing *l = map_get(&by_key, key);
-    if (l && singleton) l->flags |= ACTOR_SINGLETON;
-    if (l && l->handle) return l->handle;
+    if (l && l->handle) {
+        listing_make_singleton(l, singleton_of);
+        return l->handle;
+    }
+    if (l && singleton_of && singleton_of <= l->generation && clock_ms() < l->reopens_at) return 0;
+
     party *owner = routing_host->place(sender, later);
     ferry_handle h = owner ? handles_take(routing_commons.handles, owner->id) : 0;
     /* The handles are shared memory, and if that is damaged they can give one out twice. */
     if (!h || map_get(&by_handle, map_number(&h))) return 0;
     if (!l) l = listing_new(key);
-    if (singleton) l->flags |= ACTOR_SINGLETON;
+    listing_make_singleton(l, singleton_of);
     handles_watch(routing_commons.handles, h); /* its owner waits to see it go */
     listing_settle(l, h, owner);
     routing_emit(&(record){.type = RECORD_CREATE,
@@ -98,7 +129,7 @@ void directory_reset(ferry_handle h) {
     if (!l) return;
     listing_unsettle(l, FERRY_ELOST);
     l->flags |= ACTOR_WAS_RESET;
-    if (l->flags & ACTOR_SINGLETON) list_append(&homeless, &l->link);
+    if (l->flags & ACTOR_SINGLETON) listing_back_off(l);
 }
 
 void directory_reset_party(party *p) {
@@ -109,7 +140,8 @@ void directory_reset_party(party *p) {
 
 void directory_restart_singletons(void) {
     bool later;
-    LIST_EACH(listing, l, &homeless, link) directory_find(NULL, listing_key(l), true, &later);
+    LIST_EACH(listing, l, &homeless, link)
+        directory_find(NULL, listing_key(l), l->generation, &later);
 }
 
 void directory_pack(ferry_out *out) {
@@ -118,6 +150,7 @@ void directory_pack(ferry_out *out) {
     for (const listing *l; (l = map_next(&by_key, &cursor));) {
         ferry_put_bin(out, listing_key(l));
         ferry_put_int(out, l->flags);
+        ferry_put_int(out, l->generation);
         ferry_put_uint(out, l->tasks);
         ferry_put_uint(out, l->handle);
         ferry_put_uint(out, l->owner ? l->owner->id : 0);
@@ -128,6 +161,7 @@ void directory_unpack(ferry_in *in) {
     for (uint32_t left = ferry_get_u32(in); left; left--) {
         listing *l = listing_new(ferry_get_str(in));
         l->flags = ferry_get_i32(in);
+        l->generation = ferry_get_i32(in);
         l->tasks = ferry_get_u64(in);
         ferry_handle h = ferry_get_u64(in);
         party *owner = routing_host->find(ferry_get_u32(in));

@@ -60,7 +60,8 @@ static bool route_actor_run(const party *from, record *r, bool may_wait) {
     bool later = false;
     char key[RECORD_LONGEST_KEY]; /* the directory needs one that cannot change under it */
     memcpy(key, r->key.ptr, r->key.len);
-    r->target = directory_find(from, (ferry_str){key, r->key.len}, !r->name.len, &later);
+    r->target =
+        directory_find(from, (ferry_str){key, r->key.len}, r->name.len ? 0 : r->code, &later);
     if (!r->target && later && may_wait) return false;
     r->type = RECORD_RUN;
     r->key.len = 0;

@@ -22,8 +22,9 @@ void question_pack_all(ferry_out *out);
 void question_unpack_all(ferry_in *in);
 void question_free_all(void);
 
-/* Actors. directory_find returns 0 if the actor has no owner and can get none now. */
-ferry_handle directory_find(const party *sender, ferry_str key, bool singleton, bool *later);
+/* Actors. directory_find returns 0 if the actor has no owner and can get none now. `singleton_of`
+ * is 0 for a message, or else the generation that has it as a singleton. */
+ferry_handle directory_find(const party *sender, ferry_str key, int singleton_of, bool *later);
 void directory_count_task(ferry_handle h);
 void directory_release(const party *from, ferry_handle h, uint64_t tasks_seen, bool lost);
 void directory_hand_over(ferry_handle h, party *to);

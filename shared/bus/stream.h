@@ -18,7 +18,8 @@ typedef enum record_type {
     RECORD_GONE,      /* target. To the master, it is the news from the owner, or a question. */
 
     /* Only to the master. */
-    RECORD_ACTOR_RUN, /* like RECORD_RUN, with key for target; with no name it starts a singleton */
+    RECORD_ACTOR_RUN, /* like RECORD_RUN, with key for target; with no name it starts a singleton of
+                         the generation in code */
     RECORD_RELEASE,   /* target: an actor has ended; token is how many tasks it was sent, and code
                          is ACTOR_WAS_RESET if it ended by missing some of the bus */
     RECORD_OVERRUN,   /* the sender has missed some of the bus */

@@ -1,6 +1,8 @@
 """Actors: one of each, through moves, idleness and crashes."""
 import collections
+import datetime
 import itertools
+import re
 import time
 
 import pytest
@@ -9,6 +11,7 @@ from support.build import KIB
 from support.bus import ROLES, auditor, describe, flood, release, subscriber, wait_audited
 from support.counter import counters, marked
 from support.load import Load, background
+from support.server import module
 from support.wait import wait_for
 
 
@@ -105,6 +108,24 @@ def test_a_singleton_starts_once_ticks_through_reloads_and_returns_after_a_crash
     assert next(each for _, each in iter(client.notification, None) if each[1]) == [1, True]
     server.settle()
     assert server.log.count("has opened") == 2
+
+
+def test_a_singleton_that_crashes_as_it_opens_waits_longer_each_time(start):
+    server = start(modules=["demo", "actors"], workers=2)
+    server.expect_crash()
+    server.configure(modules=["demo", module("actors", singleton="main", on_open="exit")])
+    server.command("reload")  # whether it ends before the first crash is a matter of timing
+
+    def openings():
+        return [datetime.datetime.fromisoformat(each).timestamp()
+                for each in re.findall(r"^(\S+)Z .* has opened$", server.log, re.M)]
+
+    wait_for(lambda: len(openings()) >= 5, "five attempts")
+    times = openings()
+    assert times[3] - times[2] > 0.49 and times[4] - times[3] > 0.99
+    server.reload(modules=["demo", module("actors", singleton="main")])
+    server.settle()
+    assert server.rpc().call("actor_ask", "clock", "main", "describe")[-1]
 
 
 def test_a_reload_that_fails_starts_no_singleton(server):

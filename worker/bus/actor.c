@@ -80,6 +80,7 @@ void actor_start_singletons(void) {
         if (s->entry.kind != &singletons || actor_name_make(&name, s->kind, text_from(s->key)))
             continue;
         record r = actor_record(&name);
+        r.code = (int)self.generation;
         outbox_post(&r);
     }
 }

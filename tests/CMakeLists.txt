@@ -10,6 +10,7 @@ foreach(source ${sources})
   ferry_module(test_module_${name} tests/modules ${source})
   set_target_properties(test_module_${name} PROPERTIES OUTPUT_NAME ${name})
 endforeach()
+target_link_libraries(test_module_hiredis PRIVATE PkgConfig::hiredis)
 
 # One program for each unit test. NAME.cmake beside it may add to the target.
 file(GLOB sources CONFIGURE_DEPENDS unit/*_test.c)

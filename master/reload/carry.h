@@ -1,6 +1,9 @@
 /* Takes the master's state across its own exec. One function describes each struct, and writes it
  * in the old binary and reads it in the new, so the two directions cannot disagree. A change to
- * what is carried needs a new LAYOUT_VERSION. */
+ * what is carried needs a new LAYOUT_VERSION.
+ *
+ * A probe rehearses the reading beside the running master. So reading uses no descriptor until the
+ * loop runs, and writes nothing to shared memory that would mislead the server. */
 #pragma once
 
 #include "master/supervise/snapshot.h"

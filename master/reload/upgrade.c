@@ -1,6 +1,6 @@
 /* Replaces the master's binary under the same pid. There is no way back from exec, so the very file
- * that will be run must first show that it is a ferry that can load the configuration and modules.
- */
+ * that will be run must first show, in a probe, that it is a ferry that can take the master's state
+ * over and load the configuration and modules. */
 #include "master/reload/upgrade.h"
 
 #include "master/accept/dispatch.h"
@@ -20,12 +20,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define STATE_VARIABLE "FERRY_UPGRADE_STATE"
 #define PROBE_PASSED "this ferry can take over\n"
 
 enum { QUIET_WITHIN_MS = 10000 };
+
+/* For what a new master opens before it is safe: its libraries, its loop and its watches. */
+enum { SPARE_DESCRIPTORS = 16 };
 
 static struct {
     int binary, output;
@@ -37,6 +41,64 @@ static struct {
 
 static uv_check_t last_poll;
 
+static void fds_set_inherited(fd_list fds, bool inherited) {
+    for (size_t i = 0; i < fds.count; i++) fd_set_inherited(fds.fd[i], inherited);
+}
+
+/* Runs the new binary with the master's state. It returns only if that fails, with errno set. */
+static void binary_run(char *const *argv) {
+    carrier c = {0};
+    carry_master(&c);
+    errno = ENOMEM;
+    int state = c.out.error ? -1 : memfd_constant("ferry-upgrade", ferry_out_bytes(&c.out));
+    char number[16];
+    snprintf(number, sizeof number, "%d", state);
+    if (state >= 0 && !setenv(STATE_VARIABLE, number, true)) {
+        fd_set_inherited(state, true);
+        fds_set_inherited(c.fds, true);
+        fexecve(probe.binary, argv, environ);
+    }
+    int cause = errno == ENOENT ? ENOEXEC : errno; /* it is a script, or its loader is missing */
+    unsetenv(STATE_VARIABLE);
+    fds_set_inherited(c.fds, false);
+    fd_close(&state);
+    free(c.fds.fd);
+    writer_free(&c.out);
+    errno = cause;
+}
+
+/* Returns false if the process was given no state. Any failure is fatal. */
+static bool state_take(void) {
+    const char *number = getenv(STATE_VARIABLE);
+    if (!number) return false;
+    int state = (int)strtol(number, NULL, 10);
+    unsetenv(STATE_VARIABLE);
+    ferry_str view = memfd_view(state);
+    MUST(view.ptr);
+    ferry_in in = reader_over(view);
+    carry_master(&(carrier){.in = &in});
+    MUST(ferry_end(&in) == 0);
+    memfd_unview(view);
+    fd_close(&state);
+    return true;
+}
+
+/* Takes the state over in a process that ends before its loop would run, and so disturbs nothing.
+ * The modules that are checked next must not get the server's descriptors. */
+static int state_rehearse(char *const *flags) {
+    int status = 0;
+    pid_t pid = fork();
+    if (pid == 0) _exit(master_init(NULL, flags) || !state_take());
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        fprintf(stderr, "it cannot rehearse: %s\n", strerror(errno));
+    else if (status)
+        fprintf(stderr, "it %s as it took over the running server's state; restart instead\n",
+                spawn_describe_end(status));
+    unsetenv(STATE_VARIABLE);
+    closefrom(STDERR_FILENO + 1);
+    return pid < 0 || status;
+}
+
 int upgrade_probe(char **args) {
     if (!args[0] || strtol(args[0], NULL, 10) != LAYOUT_VERSION) {
         fprintf(
@@ -45,7 +107,7 @@ int upgrade_probe(char **args) {
             LAYOUT_VERSION, args[0] ? args[0] : "unknown");
         return EXIT_FAILURE;
     }
-    return server_check(args + 1) || fputs(PROBE_PASSED, stdout) < 0;
+    return state_rehearse(args + 1) || server_check(args + 1) || fputs(PROBE_PASSED, stdout) < 0;
 }
 
 static _Noreturn void become_probe(void) {
@@ -59,8 +121,8 @@ static _Noreturn void become_probe(void) {
     dup2(probe.output, STDOUT_FILENO);
     dup2(probe.output, STDERR_FILENO);
     setpgid(0, 0); /* so that it can be ended with its children */
-    fexecve(probe.binary, argv, environ);
-    dprintf(STDERR_FILENO, "it cannot be run: %s\n", strerror(errno == ENOENT ? ENOEXEC : errno));
+    binary_run(argv);
+    dprintf(STDERR_FILENO, "it cannot be run: %s\n", strerror(errno));
     _exit(EXIT_FAILURE);
 }
 
@@ -130,28 +192,14 @@ static bool master_is_quiet(void) {
     return dispatch_is_empty() && !transfer_involves(NULL);
 }
 
-static void fds_set_inherited(fd_list fds, bool inherited) {
-    for (size_t i = 0; i < fds.count; i++) fd_set_inherited(fds.fd[i], inherited);
-}
-
 static void upgrade_execute(problem *p) {
-    carrier c = {0};
-    carry_master(&c);
-    int state = c.out.error ? -1 : memfd_constant("ferry-upgrade", ferry_out_bytes(&c.out));
-    if (state >= 0) {
-        char number[16];
-        snprintf(number, sizeof number, "%d", state);
-        setenv(STATE_VARIABLE, number, true);
-        fd_set_inherited(state, true);
-        fds_set_inherited(c.fds, true);
-        fexecve(probe.binary, master.argv, environ);
+    if (fd_count_free(SPARE_DESCRIPTORS) < SPARE_DESCRIPTORS) {
+        problem_set(p, "the master has too few descriptors to spare; raise its limit of %d",
+                    getdtablesize());
+        return;
     }
+    binary_run(master.argv);
     problem_errno(p, "cannot run %s", master.executable);
-    unsetenv(STATE_VARIABLE);
-    fds_set_inherited(c.fds, false);
-    fd_close(&state);
-    free(c.fds.fd);
-    writer_free(&c.out);
 }
 
 void upgrade_advance(problem *p) {
@@ -173,17 +221,7 @@ void upgrade_advance(problem *p) {
 }
 
 bool upgrade_resume(void) {
-    const char *number = getenv(STATE_VARIABLE);
-    if (!number) return false;
-    int state = (int)strtol(number, NULL, 10);
-    unsetenv(STATE_VARIABLE);
-    ferry_str view = memfd_view(state);
-    MUST(view.ptr);
-    ferry_in in = reader_over(view);
-    carry_master(&(carrier){.in = &in});
-    MUST(ferry_end(&in) == 0);
-    memfd_unview(view);
-    fd_close(&state);
+    if (!state_take()) return false;
     listener_serve(generation_current);
     watch_follow(generation_current->config);
     log_info("the master now runs ferry %s", FERRY_VERSION);

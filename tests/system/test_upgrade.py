@@ -1,4 +1,5 @@
 """A new binary takes over under the same pid."""
+import resource
 import shutil
 import signal
 import subprocess
@@ -22,6 +23,15 @@ def install(path, content):
 def marked(mark):
     """The same program in a file that can be told from the others."""
     return FERRY.read_bytes() + mark
+
+
+def install_wrapper(path, first):
+    """The real binary, run after a statement in C."""
+    source = f'''#include <stdlib.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {{ {first}; return execv("{FERRY}", argv); }}'''
+    path.unlink()
+    subprocess.run(["cc", "-xc", "-", "-o", path], input=source, text=True, check=True)
 
 
 def runs(pid, mark):
@@ -104,13 +114,28 @@ def test_a_broken_binary_is_refused(server, binary):
 
 def test_a_binary_with_another_shared_layout_is_refused(server, binary):
     clients = counters(server, 3)
-    # The real binary, told that the running server's layout is one that it does not have.
-    source = f'''#include <unistd.h>
-        int main(int argc, char **argv) {{ argv[2] = "0"; return execv("{FERRY}", argv); }}'''
-    binary.unlink()
-    subprocess.run(["cc", "-xc", "-", "-o", binary], input=source, text=True, check=True)
+    install_wrapper(binary, 'argv[2] = "0"')
     assert "layout" in server.fails("upgrade")
     assert generations(clients) == [1] * 3
+
+
+def test_a_binary_that_cannot_take_the_state_over_is_refused(server, binary):
+    clients = counters(server, 3)
+    install_wrapper(binary, 'close(atoi(getenv("FERRY_UPGRADE_STATE")))')
+    assert "running server's state" in server.fails("upgrade")
+    assert generations(clients) == [1] * 3 and runs(server.pid, b"first")
+
+
+def test_a_master_that_is_short_of_descriptors_does_not_risk_the_exec(server, binary):
+    clients = counters(server, 3)
+    install(binary, marked(b"second"))
+    limits = resource.prlimit(server.pid, resource.RLIMIT_NOFILE)
+    used = len(list(Path(f"/proc/{server.pid}/fd").iterdir()))
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (used + 14, limits[1]))
+    assert "descriptors to spare" in server.fails("upgrade")
+    assert generations(clients) == [1] * 3 and runs(server.pid, b"first")
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, limits)
+    server.succeeds("upgrade")
 
 
 def test_a_bad_configuration_fails_an_upgrade_and_loses_nothing(server):

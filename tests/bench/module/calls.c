@@ -73,7 +73,7 @@ static int strip(ferry_call *call) {
 
 /* One of many methods. It adds its own number, so a wrong choice shows. */
 static int numbered(ferry_call *call) {
-    int64_t sum = ferry_get_i32(ferry_args(call)) + (intptr_t)ferry_arg(call);
+    int64_t sum = ferry_get_i32(ferry_args(call)) + (intptr_t)ferry_call_arg(call);
     return ferry_end(ferry_args(call)) ? FERRY_EARGS : ferry_put_int(ferry_reply(call), sum);
 }
 
@@ -124,7 +124,7 @@ static int later(ferry_call *call) {
 static int forward(ferry_call *call) {
     ferry_ctx *upstream = ferry_outbound(NULL, "upstream");
     if (!upstream) {
-        ferry_connect(NULL, "upstream", ferry_arg(call));
+        ferry_connect(NULL, "upstream", ferry_call_arg(call));
         upstream = ferry_outbound(NULL, "upstream");
     }
     ferry_out *terms = ferry_pack();

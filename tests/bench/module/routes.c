@@ -8,7 +8,7 @@ enum { STREAM_PIECES = 256, PIECE_SIZE = 64 };
 
 /* One of many routes. It answers with its own number too, so a wrong choice shows. */
 static int item(ferry_call *call) {
-    ferry_http_respond(call, 200, "text/plain", ferry_cstr(ferry_arg(call)));
+    ferry_http_respond(call, 200, "text/plain", ferry_cstr(ferry_call_arg(call)));
     ferry_append(ferry_reply(call), ferry_http_param(call, "id"));
     return ferry_append(ferry_reply(call), ferry_http_param(call, "item"));
 }

@@ -6,9 +6,11 @@
 
 enum { SMALLEST_ORDER = 7, POOLED_ORDER = 20, LARGEST_ORDER = 31, POOL_BYTES = 16 << 20 };
 
-/* A buffer that outgrows its first block is probably gathering a batch, and skips the small sizes.
- */
+/* A buffer that outgrows its first block is probably gathering a batch, and skips small sizes. */
 enum { BATCH_BYTES = 2048 };
+
+/* Shrinking only what is this empty keeps the copying a small part of what filled the block. */
+enum { SPARSE_RATIO = 16 };
 
 typedef struct block {
     struct block *next;
@@ -73,6 +75,14 @@ static char *buffer_relocate(buffer *b, unsigned order) {
     pool.live += capacity;
     *b = (buffer){data, 0, (uint32_t)length, (uint32_t)capacity};
     return data + length;
+}
+
+void buffer_shrink(buffer *b) {
+    if (b->capacity <= BATCH_BYTES || buffer_length(b) > b->capacity / SPARSE_RATIO) return;
+    buffer snug = {0};
+    if (buffer_append(&snug, b->data + b->head, buffer_length(b))) return;
+    buffer_release(b);
+    *b = snug;
 }
 
 char *buffer_grow(buffer *b, size_t room) {

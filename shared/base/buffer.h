@@ -59,6 +59,9 @@ static inline void buffer_consume(buffer *b, size_t length) {
     if (b->head == b->tail) buffer_free(b);
 }
 
+/* Moves a few bytes out of a large block, for a buffer that may now be left alone for long. */
+void buffer_shrink(buffer *b);
+
 /* Keeps the first `length` bytes, and the memory. */
 static inline void buffer_truncate(buffer *b, size_t length) {
     b->tail = b->head + (uint32_t)length;

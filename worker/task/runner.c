@@ -9,9 +9,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
-enum { MOST_STACK_BYTES = 8 << 20, HELP_AFTER_MS = 2, ROOM_RETRY_US = 500 };
+enum { MOST_STACK_BYTES = 8 << 20, HELP_AFTER_MS = 2, ROOM_RETRY_MS = 1 };
 
 typedef struct running {
     task_cell *cell;
@@ -67,13 +66,27 @@ static void lent_reclaim(bool thorough) {
     }
 }
 
-/* Waits for room as long as anybody wants the result. */
+static void runner_wake(timer *t) {
+}
+
+/* One turn of the loop from inside a task, which sleeps no later than that. */
+static void runner_step(uint64_t latest) {
+    static timer wake = {.fire = runner_wake};
+    timer_start(&wake, latest);
+    list *holder = future_hold_new(NULL); /* what listeners make is not the task's */
+    turn_step();
+    future_hold_new(holder);
+    timer_stop(&wake);
+}
+
+/* Waits for room as long as anybody wants the result. The loop runs meanwhile, since the results
+ * that fill the arena may be this worker's own to read. */
 static bool result_store(running *r, ferry_str outcome) {
     task_cell *cell = r->cell;
     if (UNLIKELY(outcome.len > TASK_INLINE_BYTES)) lent_reclaim(false);
     while (UNLIKELY(!payload_store(cell, &cell->result, outcome))) {
         if (cell->cancelled || turn_now() >= r->deadline) return false;
-        usleep(ROOM_RETRY_US);
+        runner_step(turn_time + ROOM_RETRY_MS);
         lent_reclaim(true);
     }
     return true;
@@ -131,9 +144,6 @@ static void deadline_publish(void) {
 
 static bool runner_run_one(uint32_t producer, uint64_t now);
 
-static void wait_tick(timer *t) {
-}
-
 /* Half of the stack is left to the innermost task. */
 static bool stack_has_room(void) {
     struct rlimit stack;
@@ -146,21 +156,16 @@ static bool stack_has_room(void) {
  * so a pool in which every worker waits cannot deadlock. One that has submitted none runs none.
  * Claims are in order, so siblings that each wait nest one in another. */
 static int wait_step(uint64_t began) {
-    static timer tick = {.fire = wait_tick};
     if (turn_now() >= current->deadline) return FERRY_ETIMEOUT;
     bool unclaimed = submit_total() != current->submitted_before &&
                      task_ring_has_work(segment_ring(&self.segment, self.index));
     if (unclaimed && (current->outer || turn_time >= began + HELP_AFTER_MS)) {
         if (!stack_has_room()) return FERRY_EDEADLOCK;
         runner_run_one(self.index, turn_time);
-        timer_start(&tick, 0);
+        runner_step(0);
     } else {
-        timer_start(&tick, unclaimed ? began + HELP_AFTER_MS : current->deadline);
+        runner_step(unclaimed ? began + HELP_AFTER_MS : current->deadline);
     }
-    list *holder = future_hold_new(NULL); /* what listeners make is not the task's */
-    turn_step();
-    future_hold_new(holder);
-    timer_stop(&tick);
     return 0;
 }
 

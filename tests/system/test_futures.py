@@ -101,3 +101,19 @@ def test_a_failure_after_deferring_is_the_reply(client, method):
 
 def test_a_callback_of_the_loop_that_a_task_is_waiting_on_cannot_wait_too(start):
     assert start(modules=["foreign"]).rpc().call("wait_within_wait") == "deadlock"
+
+
+def test_a_task_workers_successor_does_not_write_over_results_that_are_unread(start, gate):
+    server = start(modules=["demo", "tasks"])
+    server.expect_crash()
+    client, first, second = server.rpc(), b"a" * 100_000, b"b" * 100_000
+    calls = client.begin_all(("await", ["task", *each]) for each in [
+        ("raise", gate.name, first), ("raise", "exit"), ("same", second), ("raise", gate.name)])
+    reader = client.call("pid")
+    client.call("pid")  # a turn later, the tasks are in the ring
+    gate.wait()
+    with server.frozen(reader):
+        gate.open()
+        gate.wait(2)
+    assert client.result(calls[0]) == first and client.result(calls[2]) == second
+    assert client.outcome(calls[1]).code == "lost"

@@ -27,7 +27,8 @@ class Site:
         self.client.call("subscribe", "news")
 
     def modules(self, **changes):
-        self._settings |= changes
+        self._settings = {key: value for key, value in (self._settings | changes).items()
+                          if value is not None}
         return ["demo", "whoami", module("redis-bridge", **self._settings)]
 
     def stop(self):
@@ -267,6 +268,35 @@ def test_a_reload_changes_the_password_and_the_topics(site, redis):
     assert "wrong" not in a.server.log
 
 
+def test_a_redis_with_no_password_needs_none(site, redis):
+    redis.ask("CONFIG", "SET", "requirepass", "")
+    hear_nothing_more(*[site(password=None).wait(connected=True) for _ in range(2)])
+
+
+def test_a_server_whose_replies_make_no_sense_is_given_up(stack, site):
+    peer = Peer(stack).listen()
+    a = site(url=peer.url("redis"))
+    a.publish(["unsent"])
+    for command in b"EVAL", b"XREAD":
+        links = {}
+        for link in peer.accept(), peer.accept():
+            link.recv(4096)
+            link.sendall(b"+OK\r\n")
+            request = link.recv(4096)
+            if b"XREVRANGE" in request:
+                link.sendall(b"*0\r\n")
+                request = link.recv(4096)
+            links[command in request] = link
+        links[True].sendall(b"+nonsense\r\n")
+        with pytest.raises(ConnectionResetError):
+            links[True].recv(1)
+        links[False].close()
+    a.server.wait_log("its reply to a batch makes no sense")
+    a.wait(backlog=1, sent=0)
+    a.stop()
+    assert "stopping with 1 messages that Redis has not taken" in a.server.log
+
+
 def test_a_graceful_stop_delivers_the_backlog(two):
     a, b = two
     a.publish(range(20_000))
@@ -289,6 +319,8 @@ def test_it_starts_again_after_a_crash(two):
     ({"url": "redis://secret@localhost:1"}, "cannot hold a user or a password"),
     ({"topics": []}, 'it needs a list of "topics"'),
     ({"max_stream": 0}, '"max_stream" must be from 1'),
+    ({"topics": ["x" * 1025]}, "of 1024 bytes each"),
+    ({"stream": "x" * 257}, "must have 1 to 256 bytes"),
     ({"user": "x"}, '"user" needs a "password"'),
 ])
 def test_bad_settings_are_refused(prepare, settings, fault):

@@ -193,6 +193,14 @@ TEST(a_chain_follows_its_step_or_keeps_the_value) {
     ASSERT_SETTLES("end=2");
 }
 
+TEST(a_step_that_returns_a_stale_future_fails_the_chain) {
+    START(init);
+    ferry_future stale = ferry_sleep(0);
+    ferry_harness_advance(0);
+    shown(ferry_then(ferry_sleep(0), step_to, &stale), "end");
+    ASSERT_SETTLES("step=0 end:stale");
+}
+
 TEST(a_failure_skips_the_step_and_a_cancel_travels_back) {
     START(init);
     ferry_future failing = ferry_promise(), slow = shown(ferry_promise(), "slow");

@@ -247,6 +247,17 @@ TEST_EACH(a_decoders_failure_is_raised_and_closes, 2) {
     ck_assert(ferry_client_sees_end(client));
 }
 
+static int fire_at_the_decoder(ferry_ctx *ctx) {
+    return ferry_fire_bytes(ferry_find(ctx, "empty"), FERRY_STR("again\n"));
+}
+
+TEST(bytes_that_are_fired_back_into_a_running_decoder_are_an_error) {
+    connect_to("empty lines command a");
+    on_line = fire_at_the_decoder;
+    SEND(client, "!\n");
+    ASSERT_TRACE("a.invalid(bytes were fired at a decoder from inside itself) a.close");
+}
+
 TEST(an_error_travels_inward_until_it_is_taken) {
     connect_to("a b c");
     ferry_ctx *b = ferry_find(last_opened, "b");

@@ -69,8 +69,13 @@ static const char *const explanations[] = {
     "module under-test: no database",
     "FERRY_MODULE returned -20",
     "its start hook returned -20",
+    "a stop hook has no function",
+    "a singleton needs a kind of actor",
+    "has more than 64 handlers",
     "registers a method outside FERRY_MODULE",
 };
+
+#define EIGHT_TIMES(text) text text text text text text text text
 
 static int init_with_mistake(ferry_module *m) {
     struct {
@@ -108,6 +113,12 @@ static int init_with_mistake(ferry_module *m) {
         return FERRY_EIO;
     case 13:
         return ferry_on_start(m, on_start, "bad");
+    case 14:
+        return ferry_on_stop(m, NULL, NULL);
+    case 15:
+        return ferry_actor_singleton(m, "unregistered", "");
+    case 16:
+        return ferry_pipeline(m, "p", EIGHT_TIMES(EIGHT_TIMES("lines ")) "lines");
     default:
         return ferry_on_start(m, register_late, m);
     }

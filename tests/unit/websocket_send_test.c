@@ -5,6 +5,7 @@ static ferry_ctx *handler_ctx;
 
 static int note_open(ferry_ctx *ctx) {
     handler_ctx = ctx;
+    ASSERT_BYTES(ferry_http_target(ferry_http_request(ctx)), FERRY_STR("/?a=%20"));
     return 0;
 }
 
@@ -17,7 +18,7 @@ static ferry_client *websocket_connect(void) {
     START(init);
     ferry_client *client = ferry_client_connect("http");
     SEND(client,
-         "GET / HTTP/1.1\r\nHost: h\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+         "GET /?a=%20 HTTP/1.1\r\nHost: h\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
          "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n");
     ferry_client_take(client);
     ck_assert_ptr_nonnull(handler_ctx);

@@ -69,7 +69,17 @@ static bool watch_enter(const char *folder) {
     return found;
 }
 
+/* The kernel has dropped events, and any of them may have been a change or a close. */
+static void watch_recover(void) {
+    for (watched *w = files; w != files + file_count; w++) {
+        watch_arm(w);
+        w->being_written = false;
+    }
+    master_timer_start(&settle_timer, watch_settled, SETTLE_MS);
+}
+
 static void watch_note(const struct inotify_event *event) {
+    if (event->mask & IN_Q_OVERFLOW) watch_recover();
     for (watched *w = files; w != files + file_count; w++) {
         if (w->parent != event->wd || !event->len || strcmp(basename(w->path), event->name) != 0)
             continue;

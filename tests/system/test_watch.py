@@ -1,6 +1,7 @@
 """`ferry run --watch` reloads when a file has been written."""
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +41,18 @@ def test_a_module_is_not_loaded_until_its_writer_has_finished(server, path, comp
         file.write(content[4096:])
     wait_tag(client, "rebuilt")
     assert server.counter("reloads_failed") == 0
+
+
+def test_a_change_is_noticed_after_more_events_than_the_kernel_keeps(server, path, compiled):
+    client, rebuilt = server.rpc(), compiled("probe", '-DBUILD_TAG="rebuilt"')
+    kept = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    with (server.frozen(server.pid), path.with_name("a").open("wb", buffering=0) as first,
+          path.with_name("b").open("wb", buffering=0) as second):
+        for _ in range(kept // 2 + 1):  # in turn, since like events in a row are merged
+            first.write(b".")
+            second.write(b".")
+        shutil.copyfile(rebuilt, path)
+    wait_tag(client, "rebuilt")
 
 
 def test_watching_goes_on_after_a_failure_and_follows_the_new_modules(server, compiled, folder):

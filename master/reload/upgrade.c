@@ -155,6 +155,8 @@ void upgrade_begin(problem *p) {
         upgrade_abort();
     } else if (probe.pid == 0) {
         become_probe();
+    } else {
+        setpgid(probe.pid, 0); /* as it does itself, but perhaps not before it must be ended */
     }
 }
 

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <json-c/json.h>
+#include <math.h>
 #include <stdlib.h>
 
 static void pack_value(ferry_out *out, json_object *value);
@@ -66,11 +67,13 @@ static int check_string(const char **text, problem *p) {
     return has_nul && is_key ? problem_set(p, "has a key with \\u0000 in it") : 0;
 }
 
-/* Steps over a number, and fails if it is an integer that needs more than 64 bits. */
+/* Steps over a number, and fails if it is one that needs more than 64 bits. */
 static int check_number(const char **text, problem *p) {
     const char *start = *text;
     *text += strspn(start, "0123456789+-.eE");
     char *end;
+    if (isinf(strtod(start, &end)) && end == *text)
+        return problem_set(p, "has a number that is too large for a float");
     errno = 0;
     if (*start == '-')
         strtoll(start, &end, 10);
@@ -80,7 +83,7 @@ static int check_number(const char **text, problem *p) {
     return problem_set(p, "has an integer that does not fit in 64 bits; add .0 to send a float");
 }
 
-/* json-c would silently clamp such an integer, and cut such a key short. */
+/* json-c would silently clamp such a number, and cut such a key short. */
 static int check_exact(const char *text, problem *p) {
     int failed = 0;
     while (*text && !failed) {

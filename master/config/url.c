@@ -31,6 +31,7 @@ static int resolve_host(listener_config *l, const url_parts *u, problem *p) {
                                      .ai_flags = AI_NUMERICSERV | (bracketed ? AI_NUMERICHOST : 0)};
     int code = getaddrinfo(host, u->port, &hints, &found);
     if (code && bracketed) return problem_set(p, "\"%s\" is not an IPv6 address", host);
+    if (code == EAI_SYSTEM) return problem_errno(p, "cannot resolve \"%s\"", host);
     if (code) return problem_set(p, "cannot resolve \"%s\": %s", host, gai_strerror(code));
 
     const struct addrinfo *best = found;

@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
+import termios
 import sys
 
 import msgpack
@@ -115,6 +117,10 @@ def test_the_version_is_the_projects():
     ("--verison", 'did you mean "--version"?'),
     ("--config x run", 'expected a command before "--config"'),
     ("help setings", 'did you mean "settings"?'),
+    ("help run check", 'unexpected argument "check"'),
+    ("top --control PATH --timeout 5", "--timeout: expected a time with its unit"),
+    ("call URL echo -- --timeout", "argument 1 is not JSON"),
+    ("call URL echo [-1e999]", "too large for a float"),
     ("run", "nothing to listen on"),
     ("run --worker 2", 'unknown flag "--worker"; did you mean "--workers"?'),
     ("run -config=x", 'unknown flag "-config"; did you mean "--config"?'),
@@ -161,7 +167,7 @@ def test_a_deploy_prints_its_outcome(path, command, kind):
 def test_the_control_socket_comes_from_a_file_whatever_else_is_wrong_in_it(folder, path):
     (folder / "ferry.yaml").write_text("workers: ${UNSET}\nnonsense: 1\ncontrol: socket\n")
     with master(path, answer(True, "done")):
-        assert output("reload", "--config", folder / "ferry.yaml", env={}) == "done\n"
+        assert output("reload", "--config", folder / "ferry.yaml") == "done\n"
 
 
 def test_a_path_with_no_server_is_named(path):
@@ -323,6 +329,26 @@ def test_a_real_server_is_called_listed_and_stopped(server):
 
     server.succeeds("stop")
     assert not process.alive(server.pid)
+
+
+def test_top_counts_the_rows_that_do_not_fit_and_a_signal_restores_the_terminal(start):
+    server = start(task_workers=4)
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (8, 30))
+    before, screen = termios.tcgetattr(theirs), b""
+    with subprocess.Popen([FERRY, "top", "--control", server.control, "--interval", "50ms"],
+                          stdin=theirs, stdout=theirs) as top:
+        try:
+            while b"and 2 more" not in screen:
+                screen += os.read(ours, 4096)
+            assert termios.tcgetattr(theirs) != before
+        finally:
+            top.terminate()
+        while b"\x1b[?1049l" not in screen:
+            screen += os.read(ours, 4096)
+    assert top.returncode == -signal.SIGTERM and termios.tcgetattr(theirs) == before
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_a_file_with_no_listener_does_not_start(prepare):

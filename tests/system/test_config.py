@@ -12,11 +12,18 @@ from support.wait import PATIENCE
 PAGE = (ROOT / "docs/configuration.md").read_text()
 
 
+def tool_environment():
+    """Only what sanitizers and coverage read."""
+    return {name: value for name, value in os.environ.items()
+            if name.endswith(("SAN_OPTIONS", "PROFILE_FILE"))}
+
+
 def check(folder, content, *flags):
     if content is not None:
         (folder / "ferry.yaml").write_bytes(content.encode() if type(content) is str else content)
-    result = subprocess.run([FERRY, "check", "--config", "ferry.yaml", *flags], cwd=folder, env={},
-                            capture_output=True, text=True, timeout=PATIENCE)
+    result = subprocess.run([FERRY, "check", "--config", "ferry.yaml", *flags], cwd=folder,
+                            env=tool_environment(), capture_output=True, text=True,
+                            timeout=PATIENCE)
     assert not SANITIZER_REPORT.search(result.stderr), result.stderr
     return result
 
@@ -81,6 +88,9 @@ MISTAKES = {
     "loose module setting": ("modules:\n- path: a.so\n  motd: hi", 3, 'its own "settings"'),
     "list for module settings": (SETTINGS + " [a]", 3, "needs a map, and has a list"),
     "same module setting": (SETTINGS + "\n    a.b: 1\n    a: {b: 2}", 5, "already set on line 4"),
+    "long module key": (SETTINGS + " {" + "k" * 256 + ": 1}", 3, "longer than 255 bytes"),
+    "large module settings": (f"x-a: &a {'v' * 2**19}\n{SETTINGS} {{k: [{'*a, ' * 8}*a]}}", 1,
+                              "larger than 4MiB"),
 }
 
 
@@ -134,6 +144,11 @@ def test_a_file_that_cannot_be_read_is_named(folder):
     (folder / "ferry.yaml").unlink()
     os.mkfifo(folder / "ferry.yaml")
     assert "not a regular file" in refusal(folder, None)
+
+
+def test_variables_cannot_grow_a_value_past_its_limit(prepare, monkeypatch):
+    monkeypatch.setenv("LONG", "x" * 2**16)
+    assert "larger than 1MiB" in prepare(text="log_file: " + "${LONG}" * 17).check().stderr
 
 
 def test_the_reference_matches_the_table_of_settings():

@@ -2,6 +2,7 @@
 #include "shared/base/buffer.h"
 #include "tests/unit/support.h"
 #include "worker/move/pace.h"
+#include "worker/pipeline/handler.h"
 
 /* What the next registration is like. */
 static struct {
@@ -235,6 +236,27 @@ TEST(a_handler_added_at_run_time_keeps_its_place_in_the_new_pipeline) {
     RELOAD();
     SEND(client, "a\n");
     ASSERT_TAKES(client, "1[+]HELLO2[A]");
+}
+
+TEST(a_handler_added_first_stays_first) {
+    connect_to("lines count");
+    ferry_add_before(ferry_find(counter, "lines"), "upper");
+    code.pipeline = "spy lines count";
+    RELOAD();
+    trace_text[0] = 0;
+    ferry_write(ferry_find(counter, "spy"), FERRY_STR("a"));
+    SEND(client, "b\n");
+    ASSERT_TAKES(client, "A1[B]");
+}
+
+TEST(a_pipeline_that_would_be_too_long_fails_the_reload) {
+    connect_to("lines count");
+    SEND(client, "+\n");
+    char longest[512] = "lines count";
+    for (size_t i = 2, used = strlen(longest); i < PIPELINE_LONGEST; i++)
+        used += (size_t)snprintf(longest + used, sizeof longest - used, " show");
+    code.pipeline = longest;
+    ASSERT_RELOAD_FAILS(false, "more than 64 handlers");
 }
 
 TEST(a_handler_removed_at_run_time_stays_removed) {

@@ -99,7 +99,15 @@ static size_t conn_buffered(const conn *c) {
     return c->broken || c->phase == CONN_FROZEN ? 0 : total;
 }
 
+/* How far reading may go past the limit, when what closing cannot free leaves it no room. */
+static size_t overdraft;
+
+bool output_worker_is_full(void) {
+    return buffer_total() > self.config->max_worker_buffers + overdraft;
+}
+
 void output_enforce_worker_limit(void) {
+    overdraft = 0;
     if (LIKELY(buffer_total() <= self.config->max_worker_buffers)) return;
 
     /* Freeing a tenth more than is needed makes these passes rare. */
@@ -119,4 +127,5 @@ void output_enforce_worker_limit(void) {
             buffer_free(&c->output);
         }
     }
+    if (total > goal) overdraft = total - goal;
 }

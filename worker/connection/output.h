@@ -8,3 +8,6 @@ void output_flush(conn *c);
 
 /* Closes the connections that hold the most, while the worker is past max_worker_buffers. */
 void output_enforce_worker_limit(void);
+
+/* Whether reading must wait for that. One turn's reads could otherwise take all memory. */
+bool output_worker_is_full(void);

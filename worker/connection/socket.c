@@ -8,6 +8,7 @@
 #include "shared/net/shortage.h"
 #include "shared/tls/plaintext.h"
 #include "worker/connection/endpoint.h"
+#include "worker/connection/output.h"
 #include "worker/loop/loop.h"
 #include "worker/protocols/protocols.h"
 
@@ -46,7 +47,7 @@ static char shared_buffer[READ_BYTES];
 /* An empty buffer makes libuv leave the socket until the next poll. */
 static void socket_offer_room(uv_handle_t *handle, size_t hint, uv_buf_t *room) {
     conn *c = conn_of(handle);
-    if (UNLIKELY(c == filled_buffer || (c->pauses && !c->deaf))) {
+    if (UNLIKELY(c == filled_buffer || (c->pauses && !c->deaf) || output_worker_is_full())) {
         *room = uv_buf_init(NULL, 0);
     } else if (LIKELY(!(room->base = conn_input_room(c, &room->len)))) {
         *room = uv_buf_init(shared_buffer, sizeof shared_buffer);

@@ -87,7 +87,9 @@ static size_t decode_run(ferry_ctx *ctx, ferry_str bytes) {
 
 void pipeline_decode_held(ferry_ctx *ctx) {
     if (LIKELY(ctx->handler->hooks.decode)) {
-        buffer_consume(&ctx->input, decode_run(ctx, buffer_bytes(&ctx->input)));
+        size_t used = decode_run(ctx, buffer_bytes(&ctx->input));
+        buffer_consume(&ctx->input, used);
+        if (used) buffer_shrink(&ctx->input);
         return;
     }
     buffer inherited = ctx->input; /* in a move, from a decoder that the new code has dropped */

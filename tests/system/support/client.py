@@ -31,10 +31,11 @@ def pattern(size):
 
 
 class Connection:
-    """A blocking connection. A small `window` keeps the server's output in the server.
+    """A blocking connection. A small `window` keeps the server's output in the server, and a small
+    `segment` keeps the kernel from giving the server a send buffer of megabytes.
     `secure` are the options of a tls.Socket, for a URL with TLS. `source` is its own address."""
 
-    def __init__(self, url, window=None, source=None, **secure):
+    def __init__(self, url, window=None, source=None, segment=None, **secure):
         family, where = address(url)
         self.socket = socket.socket(family)
         self.socket.settimeout(PATIENCE)
@@ -42,6 +43,8 @@ class Connection:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, window)
         if family != socket.AF_UNIX:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if segment:
+                self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment)
         try:
             if source:
                 self.socket.bind((source, 0))

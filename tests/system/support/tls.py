@@ -121,6 +121,11 @@ class Socket(io.RawIOBase):
             self.tls.do_handshake()
         return self._outgoing.read()
 
+    def seal(self, data):
+        """The records that carry the data, for the caller to send."""
+        self.tls.write(data)
+        return self._outgoing.read()
+
     def shake_hands(self):
         self._persist(self.tls.do_handshake, sends=True)
         self._send(lambda: None)

@@ -136,6 +136,17 @@ def test_a_reload_that_fails_starts_no_singleton(server):
     assert "has opened" not in server.log
 
 
+@pytest.mark.parametrize("kind, code", [("tally", "gone"), ("demo-room", "unknown")])
+def test_old_code_is_told_when_the_new_lacks_its_actor_or_its_task(start, gate, kind, code):
+    server = start(modules=["demo", "actors"])
+    client = server.rpc()
+    asked = client.begin("far_actor_ask_after_gate", gate.name, kind, "a", "count")
+    gate.wait()
+    server.reload(modules=["demo"])
+    gate.open()
+    assert client.outcome(asked).code == code
+
+
 def test_a_reload_that_turns_back_strands_nobody_who_asks_for_new_actors(server):
     keys = itertools.count()
     with Load(lambda client, _: client.call("visit", str(next(keys))),

@@ -33,6 +33,11 @@ static int actor_ask(ferry_call *call) {
     return ferry_await(call, answer, NULL, NULL);
 }
 
+static int actor_ask_after_gate(ferry_call *call) {
+    gate_wait(ferry_get_str(ferry_args(call)));
+    return actor_ask(call);
+}
+
 static int actor_stream(ferry_call *call) {
     address to = address_read(ferry_args(call));
     return stream_run(call, send_to_actor, &to);
@@ -156,6 +161,7 @@ FERRY_MODULE(m) {
     method_and_twin(m, "actor_stream", actor_stream);
     method_and_twin(m, "count_a_thousand", count_a_thousand);
     ferry_blocking_method(m, "far_count_after_gate", count_after_gate, NULL);
+    ferry_blocking_method(m, "far_actor_ask_after_gate", actor_ask_after_gate, NULL);
     ferry_task(m, "dawdle", dawdle, NULL);
     ferry_task(m, "count", count, NULL);
     ferry_task(m, "count_later", count_later, NULL);

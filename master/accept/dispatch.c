@@ -271,8 +271,9 @@ bool dispatch_accept(listener *l) {
     held_hand_out();
     watchdog_hurry();
 
+    /* Any other cause may leave the listener readable, and would be met again at once. */
     bool shortage =
-        !accepted && (cause == EMFILE || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS);
+        !accepted && cause && cause != EAGAIN && cause != EINTR && cause != ECONNABORTED;
     if (shortage) {
         log_limited(FERRY_WARN, "cannot accept: %s; new connections wait", strerror(cause));
         master_count(accept_pauses, 1);

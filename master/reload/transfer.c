@@ -212,7 +212,8 @@ void transfer_restored(child *receiver, ferry_in *in) {
     LIST_EACH(transfer, t, &transfers, link) {
         if (t->tester != receiver) continue;
         t->waited = 0; /* it is working through them */
-        if (t->number == number) found = t;
+        /* With no number, it lacked the memory or a descriptor to read the batch at all. */
+        if (t->number == number || (!number && !found)) found = t;
     }
     /* Its last words may be read after its death, when it can own nothing. */
     if (found && !receiver->dead) transfer_answered(found, result, why);

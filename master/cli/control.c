@@ -90,13 +90,21 @@ static int request_read(request *q, invocation *called) {
     return status;
 }
 
-/* Whether only root can have made the socket's folder, as systemd does in /run for a service. */
+/* Whether only root can have made the socket's folder, as systemd does in /run for a service, and
+ * only its owner can have put anything there. Nobody else's link may lead to it either. */
 static bool folder_is_granted(const char *path) {
-    struct stat status;
-    char *above = must_format("%.*s..", (int)(basename(path) - path), path);
-    bool granted =
-        !stat(above, &status) && !status.st_uid && !(status.st_mode & (S_IWGRP | S_IWOTH));
-    free(above);
+    char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    char *folder = must_format("%s/%s", here ? here : "", path);
+    bool granted = here || path[0] == '/';
+    for (unsigned height = 0; granted && strrchr(folder, '/') != folder; height++) {
+        *strrchr(folder, '/') = 0;
+        struct stat entry, target;
+        granted =
+            !lstat(folder, &entry) && !stat(folder, &target) && (!height || !entry.st_uid) &&
+            (!(target.st_mode & (S_IWGRP | S_IWOTH)) || (height > 1 && (target.st_mode & S_ISVTX)));
+    }
+    free(folder);
+    free(here);
     return granted;
 }
 

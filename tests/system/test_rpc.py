@@ -146,6 +146,17 @@ def test_each_listener_has_its_own_limits(start):
         assert tight.outcome(1).code == "toobig"
 
 
+def test_sizes_around_the_limit_are_answered_up_to_one_size_and_refused_from_there(start):
+    server = start(max_message="64KiB")
+    passed = []
+    for size in *range(64 * KIB - 2, 64 * KIB + 3), *(64 * KIB + 2**n for n in range(2, 14)):
+        with server.rpc() as client:
+            outcome = client.outcome(client.begin("echo", bytes(size)))
+        passed.append(outcome == bytes(size))
+        assert passed[-1] or outcome.code == "toobig"
+    assert all(passed[:3]) and not passed[-1] and passed == sorted(passed, reverse=True)
+
+
 def test_malformed_messages_harm_no_other_connection(server):
     bystander = server.rpc()
     shapes = [7, "text", [], [0], [0, 1, "add"], [3, 1, "add", []], [0, "id", "add", [1, 2]],

@@ -220,13 +220,15 @@ def test_a_stopped_task_worker_holds_up_at_most_one_task(start):
 
 
 def test_random_kills_tear_no_task_and_leave_no_slot_claimed(start, gate):
-    server = start(modules=MODULES, workers=2, task_workers=2, task_queue=64)
+    server = start(modules=[*MODULES, "tables"], workers=2, task_workers=2, task_queue=64,
+                   table_capacity=16)
     server.expect_crash()
     url, chance, seen = server.url(), random.Random(1), collections.Counter()
 
     def saturate(_, number):
         payloads = [pattern(size)[number % 7:] for size in (10, 300, 5000, 70000)] * 20
         with contextlib.suppress(ConnectionError), Rpc(url) as client:
+            client.begin_all(("task_refill", f"key {n}") for n in range(24))
             ids = client.begin_all(task("same", payload) for payload in payloads)
             for payload, outcome in zip(payloads, codes(client, ids)):
                 assert outcome in (payload, "busy", "lost")
@@ -243,6 +245,14 @@ def test_random_kills_tear_no_task_and_leave_no_slot_claimed(start, gate):
             wait_for(lambda: seen[True] > done, "tasks to succeed again")
 
     server.settle()
+    server.wait_connections(0)
+    server.wait_status(lambda status: not any(
+        each["tasks"] or each["queued"] or each["running"] for each in status["workers"]), "quiet")
+    client = server.rpc()
+    for n in range(24):
+        client.call("delete", f"key {n}")
+    stored = codes(client, client.begin_all(("incr", f"fresh {n}") for n in range(17)))
+    assert stored[:16] == [1] * 16 and stored[16] != 1
     clients = server.rpc_by_worker().values()
     batches = [client.begin_all([task("raise", gate.name)] * 64 + [("pid",)]) for client in clients]
     for client, ids in zip(clients, batches):

@@ -19,6 +19,21 @@ static int churn(ferry_call *call) {
     return 0;
 }
 
+static int delete_(ferry_call *call) {
+    ferry_table_delete(ferry_get_str(ferry_args(call)));
+    return 0;
+}
+
+/* Removes a key and adds it again, many times, whether or not the table has room. */
+static int task_refill(ferry_call *call) {
+    ferry_str key = ferry_get_str(ferry_args(call));
+    for (int i = 0; i < 1000; i++) {
+        ferry_table_delete(key);
+        ferry_table_set(key, key, 0);
+    }
+    return 0;
+}
+
 /* Takes each value as the next key, and replies with the last. */
 static int follow(ferry_call *call) {
     ferry_str key = ferry_get_str(ferry_args(call)), value;
@@ -41,6 +56,8 @@ static int from_thread(ferry_call *call) {
 FERRY_MODULE(m) {
     ferry_blocking_method(m, "task_incr", task_incr, NULL);
     ferry_blocking_method(m, "churn", churn, NULL);
+    ferry_blocking_method(m, "task_refill", task_refill, NULL);
+    ferry_method(m, "delete", delete_, NULL);
     ferry_method(m, "follow", follow, NULL);
     return ferry_method(m, "from_thread", from_thread, NULL);
 }

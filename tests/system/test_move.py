@@ -124,8 +124,9 @@ def test_the_peers_address_moves(start):
 
 def test_the_idle_clock_moves_and_a_slow_download_is_not_idle(start):
     server = start(**release(), idle_timeout="1500ms")
+    began = time.monotonic()
     silent, reader = counters(server, 2, window=64 * KIB)
-    closing = background(silent.read_to_end)
+    closing = background(lambda: (silent.read_to_end(), time.monotonic() - began >= 1.45))
     reader.send(b"blob %d\n" % (16 * MIB))
     received = bytearray()
 
@@ -140,7 +141,7 @@ def test_the_idle_clock_moves_and_a_slow_download_is_not_idle(start):
 
     with Load(sip, [reader]):
         wait_for(reload_slowly, "the idle limit")
-    assert closing.result() == b""
+    assert closing.result() == (b"", True)
     assert received + reader.read(16 * MIB - len(received)) == pattern(16 * MIB)
     reader.count()
 
@@ -209,11 +210,16 @@ def test_queued_tasks_survive_a_reload_and_an_old_task_workers_death(start, gate
     interrupted = client.begin("await", ["task", "raise", gate.name])
     ids = client.begin_all(("await", ["task", "note", str(notes), n]) for n in range(1000))
     client.call("pid")
+    server.wait_status(lambda status: any((each["tasks"], each["queued"]) == (1001, 1000)
+                                          for each in status["workers"]), "the gauges to rise")
     server.reload()
     server.kill(gate.wait())
     assert client.outcome(interrupted).code == "lost"
     assert [client.result(each) for each in ids] == list(range(1000))
     assert notes.read_text().split() == [str(n) for n in range(1000)]
+    status = server.settle()
+    assert {(each["tasks"], each["queued"]) for each in status["workers"]} == {(0, 0)}
+    assert status["counters"]["tasks_lost"] == 1
 
 
 def test_a_worker_kept_by_one_long_task_idles_and_reads_nobody_elses_bytes(start, gate):

@@ -16,6 +16,7 @@ void fuzz_framing(ferry_str input);
 void fuzz_redis(ferry_str input);
 void fuzz_proxy(ferry_str input);
 void fuzz_saved(ferry_str input);
+void fuzz_catalog(ferry_str input);
 void fuzz_ring(ferry_str input);
 void fuzz_bus(ferry_str input);
 

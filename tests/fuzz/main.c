@@ -17,6 +17,7 @@ static const struct {
     {"redis", fuzz_redis},
     {"proxy", fuzz_proxy},
     {"saved", fuzz_saved},
+    {"catalog", fuzz_catalog},
     {"ring", fuzz_ring},
     {"bus", fuzz_bus},
 };

@@ -6,10 +6,11 @@ import time
 
 import pytest
 
-from support import process
-from support.build import scaled
+from support import bus, process
+from support.build import KIB, scaled
 from support.counter import Counter, counters, generations, marked, release
 from support.load import Load, background
+from support.server import module
 from support.wait import PATIENCE
 
 
@@ -68,6 +69,15 @@ def test_a_restore_that_hangs_fails_the_reload_and_silences_nobody(start, gate):
     process.wait_gone(*gate.arrivals())
     server.settle()
     assert set(generations(clients)) == {1}
+
+
+def test_a_trial_worker_that_cannot_start_fails_the_reload(start):
+    server = start(**release())
+    clients = counters(server, 3)
+    server.expect_crash()
+    assert "the trial worker could not start" in server.reload_fails(**release(in_trial="fail"))
+    server.settle()
+    assert generations(clients) == [1] * 3
 
 
 def test_a_save_that_fails_loses_no_connection(start):
@@ -142,6 +152,31 @@ def test_a_sender_killed_after_its_offer_leaves_no_mute_socket(start, gate):
     gate.open()
     reloading.result(PATIENCE)
     assert set(generations(survivors(clients) + counters(server, 1))) == {2}
+
+
+@pytest.mark.parametrize("after_restore, flood", [("fail", 0), ("", 200)],
+                         ids=["refused", "overrun"])
+def test_an_actor_that_is_lost_in_transit_is_gone_once_and_reset(start, gate, after_restore, flood):
+    def modules(**faults):
+        return [*bus.release()["modules"], module("fragile", **faults)]
+
+    server = start(modules=modules(), bus_size="64KiB")
+    before = bus.describe(server.rpc(), "a", "fragile")
+    reloading = background(server.reload, "--force",
+                           modules=modules(on_restore=gate.name, after_restore=after_restore))
+    gate.wait()
+    server.expect_crash()
+    watcher = server.rpc()
+    watcher.call("watch", before.handle)
+    server.kill(before.pid)
+    server.wait_counter("worker_crashes")
+    watcher.call("far_stream", "news", 0, KIB, flood)
+    gate.open()
+    reloading.result(PATIENCE)
+    assert watcher.notification() == ["gone", [before.handle]]
+    after = bus.describe(watcher, "a", "fragile")
+    assert after.was_reset and after.handle != before.handle
+    assert bus.heard_so_far(watcher) == []
 
 
 def test_a_sender_stopped_after_its_offer_never_touches_what_was_taken(start, gate):

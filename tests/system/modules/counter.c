@@ -7,6 +7,7 @@
  *   on_save, on_restore, on_moved
  *                              a fault to raise there, for connections that have sent "mark"
  *   pass_trial                 whether on_restore spares the trial worker, and so hits the receiver
+ *   in_trial                   a fault to raise as the trial worker loads the module
  */
 #include "testing.h"
 
@@ -161,6 +162,8 @@ FERRY_MODULE(m) {
     on_save = ferry_cstr(ferry_setting(m, "on_save", ""));
     on_restore = ferry_cstr(ferry_setting(m, "on_restore", ""));
     if (ferry_setting_bool(m, "pass_trial", false) && is_trial_worker()) on_restore.len = 0;
+    ferry_str in_trial = ferry_cstr(ferry_setting(m, "in_trial", ""));
+    if (is_trial_worker() && fault_raise(in_trial)) return FERRY_EFAILED;
     on_moved = ferry_cstr(ferry_setting(m, "on_moved", ""));
     FERRY_HANDLER(m, ferry_setting(m, "name", "counter"), .was = ferry_setting(m, "was", NULL),
                   .state = state_spec(m), .open = counter_open, .read = counter_read,

@@ -53,6 +53,12 @@ def test_the_page_lists_what_is_installed(author):
     assert not [name for name in SHIPPED if f"`{name}`" not in modules]
 
 
+def test_the_installed_manual_links_only_to_what_is_installed(author):
+    links = [(page, target) for page in (author.prefix / "share/doc").rglob("*.md")
+             for target in re.findall(r"\]\((?!\w+:)([\w./-]+)[)#]", page.read_text())]
+    assert links and not [link for link in links if not (link[0].parent / link[1]).exists()]
+
+
 def test_nothing_installed_points_back(author):
     for path in [*author.prefix.rglob("*.cmake"), *author.prefix.rglob("*.pc")]:
         assert not re.search(rf"{re.escape(str(ROOT))}/|/first\b", path.read_text()), path

@@ -9,6 +9,6 @@ target_compile_options(load PRIVATE -O3) # vectorises the comparison of replies
 
 add_executable(floor floor.c script.c)
 target_include_directories(floor PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(floor PRIVATE PkgConfig::uv)
+target_link_libraries(floor PRIVATE PkgConfig::uv PkgConfig::ssl)
 
 ferry_module(bench bench module/bench.c module/calls.c module/routes.c module/tasks.c)

@@ -1,26 +1,33 @@
 /* The floor: a bare libuv server that parses nothing. It counts a request's bytes and sends the
- * script's reply, so its cost is that of the kernel and the loop alone.
+ * script's reply, so its cost is that of the kernel and the loop alone, and with TLS OpenSSL's.
  *
- *     floor PORT SCRIPT each|churn|broadcast
+ *     floor PORT SCRIPT each|churn|broadcast PROCESSES [CERTIFICATE KEY]
  */
 #include "tests/bench/script.h"
 
 #include <err.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <unistd.h>
 #include <uv.h>
 
 struct peer {
     uv_tcp_t tcp;
+    SSL *tls;
     const struct exchange *exchange;
     size_t received;
     LIST_ENTRY(peer) link;
 };
 
 static struct script script;
+static char input[256 * 1024];
+static SSL_CTX *tls;
 static bool broadcasts;
 static LIST_HEAD(, peer) peers;
 
@@ -33,7 +40,18 @@ static void write_free(uv_write_t *write, int status) {
     free(write);
 }
 
+/* It may wait, since the load always reads. */
+static void peer_send_encrypted(struct peer *peer, struct bytes reply) {
+    while (SSL_get_error(peer->tls, SSL_write(peer->tls, reply.data, (int)reply.size)) ==
+           SSL_ERROR_WANT_WRITE)
+        poll(&(struct pollfd){.fd = SSL_get_fd(peer->tls), .events = POLLOUT}, 1, -1);
+}
+
 static void peer_send(struct peer *peer, struct bytes reply) {
+    if (peer->tls) {
+        peer_send_encrypted(peer, reply);
+        return;
+    }
     uv_stream_t *stream = (uv_stream_t *)&peer->tcp;
     uv_buf_t rest = {.base = reply.data, .len = reply.size};
     int sent = uv_try_write(stream, &rest, 1);
@@ -45,19 +63,33 @@ static void peer_send(struct peer *peer, struct bytes reply) {
 }
 
 static void peer_free(uv_handle_t *handle) {
+    SSL_free(((struct peer *)handle)->tls);
     free(handle);
 }
 
+/* Given no room, libuv only reports that the socket is readable, and OpenSSL can read it. */
 static void buffer_lend(uv_handle_t *handle, size_t hint, uv_buf_t *buffer) {
-    static char shared[256 * 1024];
     (void)handle, (void)hint;
-    *buffer = uv_buf_init(shared, sizeof shared);
+    *buffer = uv_buf_init(input, tls ? 0 : sizeof input);
+}
+
+static ssize_t peer_decrypt(struct peer *peer) {
+    ssize_t total = 0;
+    do {
+        int size = SSL_read(peer->tls, input, sizeof input);
+        if (size <= 0)
+            return SSL_get_error(peer->tls, size) == SSL_ERROR_WANT_READ ? total : UV_EOF;
+        total += size;
+    } while (SSL_has_pending(peer->tls));
+    return total;
 }
 
 static void peer_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
     (void)buffer;
     struct peer *peer = (struct peer *)stream, *other;
+    if (size == UV_ENOBUFS) size = peer_decrypt(peer);
     if (size < 0) {
+        ERR_clear_error();
         LIST_REMOVE(peer, link);
         uv_close((uv_handle_t *)stream, peer_free);
         return;
@@ -82,19 +114,54 @@ static void peer_accept(uv_stream_t *listener, int status) {
     require(uv_tcp_init(listener->loop, &peer->tcp));
     require(uv_accept(listener, (uv_stream_t *)&peer->tcp));
     require(uv_read_start((uv_stream_t *)&peer->tcp, buffer_lend, peer_read));
+    if (!tls) return;
+    uv_os_fd_t fd;
+    require(uv_fileno((uv_handle_t *)&peer->tcp, &fd));
+    if (!(peer->tls = SSL_new(tls)) || !SSL_set_fd(peer->tls, fd)) errx(1, "cannot start TLS");
+    SSL_set_accept_state(peer->tls);
+}
+
+static void tls_start(const char *certificate, const char *key) {
+    tls = SSL_CTX_new(TLS_server_method());
+    if (!tls || !SSL_CTX_use_certificate_chain_file(tls, certificate) ||
+        !SSL_CTX_use_PrivateKey_file(tls, key, SSL_FILETYPE_PEM))
+        errx(1, "cannot set up TLS");
+    SSL_CTX_set_num_tickets(tls, 0);
+    SSL_CTX_set_read_ahead(tls, 1);
+    SSL_CTX_set_default_read_buffer_len(tls, (size_t)64 * 1024);
+}
+
+/* Each process has a socket of its own, and the kernel shares the connections out. */
+static int socket_listen(int port) {
+    struct sockaddr_in address;
+    require(uv_ip4_addr("127.0.0.1", port, &address));
+    int on = 1, fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on) ||
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
+        bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, SOMAXCONN))
+        err(1, "cannot listen on port %d", port);
+    return fd;
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4) errx(2, "usage: PORT SCRIPT each|churn|broadcast");
+    if (argc != 5 && argc != 7)
+        errx(2, "usage: PORT SCRIPT each|churn|broadcast PROCESSES [CERTIFICATE KEY]");
     signal(SIGPIPE, SIG_IGN);
     script = script_load(argv[2]);
     broadcasts = !strcmp(argv[3], "broadcast");
+    if (argc == 7) tls_start(argv[5], argv[6]);
 
-    struct sockaddr_in address;
+    int port = (int)strtol(argv[1], NULL, 10), fd = socket_listen(port);
+    for (long more = strtol(argv[4], NULL, 10) - 1; more > 0; more--) {
+        int next = socket_listen(port);
+        pid_t child = fork();
+        if (child < 0) err(1, "fork");
+        if (child) break;
+        fd = next;
+    }
     uv_tcp_t listener;
-    require(uv_ip4_addr("127.0.0.1", (int)strtol(argv[1], NULL, 10), &address));
     require(uv_tcp_init(uv_default_loop(), &listener));
-    require(uv_tcp_bind(&listener, (struct sockaddr *)&address, 0));
+    require(uv_tcp_open(&listener, fd));
     require(uv_tcp_nodelay(&listener, 1)); /* accepted sockets inherit it */
     require(uv_listen((uv_stream_t *)&listener, SOMAXCONN, peer_accept));
     return uv_run(uv_default_loop(), UV_RUN_DEFAULT);

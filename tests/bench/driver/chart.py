@@ -48,7 +48,7 @@ def charted_measure(case: Case, outcomes: Outcomes) -> Measure | None:
 
 def row(case: Case, outcomes: Outcomes, measure: Measure, y: int) -> Iterator[str]:
     ratio = median(ratios(outcomes, "Netty", measure))
-    detail = case.title if measure is Measure.CPU else f"{measure.value.split(',')[0]}"
+    detail = case.title if measure is Measure.CPU else measure.value.split(",")[0]
     yield text(24, y, f"{case.name} <tspan>{escape(detail.replace('`', ''))}</tspan>")
     left, right = sorted((place(ratio), EVEN_X))
     yield bar(left, right, y, AHEAD if ratio >= 1 else BEHIND)
@@ -61,8 +61,8 @@ def frame(bottom: int) -> Iterator[str]:
     yield text(12, 20, "Netty's cost divided by ferry's", bold=True)
     yield text(12, 38, "<tspan>Server CPU for each operation, unless a row names another measure. "
                "Bars and marks stop at the ends of the axis.</tspan>")
-    for x, colour, words in (400, BEHIND, "ferry is behind"), (530, AHEAD, "ferry is ahead"):
-        yield bar(x, x + 16, 20, colour) + text(x + 22, 20, words)
+    for left, colour, words in (400, BEHIND, "ferry is behind"), (530, AHEAD, "ferry is ahead"):
+        yield bar(left, left + 16, 20, colour) + text(left + 22, 20, words)
     yield floor_mark(668, 20) + text(680, 20, "a server that does nothing")
     for power in range(-DOUBLINGS, DOUBLINGS + 1):
         x, label = place(2**power), f"{2**power}x" if power >= 0 else f"1/{2**-power}"

@@ -17,7 +17,9 @@ JVM_OPTIONS = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:-UseDynamicNumberOfCompilerThr
                "--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow",
                "-Dio.netty.noUnsafe=false", "-Dio.netty.leakDetection.level=disabled",
                "-Dio.netty.buffer.checkAccessible=false", "-Dio.netty.buffer.checkBounds=false"]
-JVM_BULK_OPTIONS = ["-Dbulk=true", "-Dio.netty.allocator.maxOrder=13"]  # pools up to 64 MiB
+# With smaller chunks than these 256 MiB, the pool keeps freeing them under 8 MiB messages.
+JVM_BULK_OPTIONS = ["-Dbulk=true", "-Dio.netty.allocator.maxOrder=14",
+                    "-Dio.netty.allocator.pageSize=16384"]
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,7 @@ def ferry(site: Site) -> list[object]:
                           "settings": {"url": f"redis://127.0.0.1:{site.upstream}",
                                        "topics": ["news"]}}],
     }
-    scheme = "rpc" if service == "bridge" else service
-    scheme += "+tls" if site.workload.tls else ""
+    scheme = ("rpc" if service == "bridge" else service) + "+tls" * site.workload.tls
     config = {"modules": modules.get(service, [demo, bench]), "control": "control",
               "listen": [f"{scheme}://127.0.0.1:{site.port}"],
               "workers": site.workload.workers, "task_workers": site.task_workers,
@@ -115,7 +116,8 @@ def nginx(site: Site) -> list[object]:
 
 def floor(site: Site) -> list[object]:
     script = site.workload.write(site.folder)
-    return [site.rig.build / "bench/floor", site.port, script, site.workload.pattern]
+    return [site.rig.build / "bench/floor", site.port, script, site.workload.pattern,
+            site.workload.workers, *site.certificate()]
 
 
 def h2o(site: Site) -> list[object]:

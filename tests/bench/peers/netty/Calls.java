@@ -114,7 +114,8 @@ final class Calls {
         static {
             for (int n = 0; n < Peer.NAMES; n++) {
                 ByteBuf name = Unpooled.directBuffer();
-                int slot = hash(name, 0, ByteBufUtil.writeAscii(name, "service.method%04d".formatted(n)));
+                ByteBufUtil.writeAscii(name, "service.method%04d".formatted(n));
+                int slot = hash(name, 0, name.readableBytes());
                 while (NAMES[slot] != null) slot = slot + 1 & MASK;
                 NAMES[slot] = name;
                 NUMBERS[slot] = n;

@@ -74,8 +74,9 @@ final class Http extends Peer.Echo {
             if (body == null && !last) body = ctx.alloc().compositeDirectBuffer(Integer.MAX_VALUE);
             if (body != null) bytes = body.addComponent(true, bytes);
             if (!last) return;
-            ctx.write(posted.equals("/announce") ? announce(ctx, bytes)
-                    : response(HttpHeaderValues.APPLICATION_OCTET_STREAM, bytes), ctx.voidPromise());
+            var reply = posted.equals("/announce") ? announce(ctx, bytes)
+                    : response(HttpHeaderValues.APPLICATION_OCTET_STREAM, bytes);
+            ctx.write(reply, ctx.voidPromise());
         }
         posted = null;
         body = null;

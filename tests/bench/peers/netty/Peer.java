@@ -15,7 +15,6 @@ public final class Peer {
     static final int MESSAGE_LIMIT = 16 << 20;
     static final int NAMES = Integer.getInteger("names", 0);
     static final boolean BULK = Boolean.getBoolean("bulk");
-    static final boolean COMPOSITE = BULK && !Boolean.getBoolean("merge");
     static final EventLoopGroup LOOPS = newLoops("io", Integer.getInteger("loops", 1));
     static final EventLoop IO = LOOPS.next();
 
@@ -62,7 +61,7 @@ public final class Peer {
 
     static void buildFrames(ChannelPipeline pipeline, int layers) {
         var decoder = new LengthFieldBasedFrameDecoder(MESSAGE_LIMIT, 0, 4);
-        if (COMPOSITE) decoder.setCumulator(LengthFieldBasedFrameDecoder.COMPOSITE_CUMULATOR);
+        if (BULK) decoder.setCumulator(LengthFieldBasedFrameDecoder.COMPOSITE_CUMULATOR);
         pipeline.addLast(decoder);
         for (int i = 0; i < layers; i++) pipeline.addLast(new Layer());
         pipeline.addLast(new Echo());

@@ -41,7 +41,7 @@ final class Rpc extends ByteToMessageDecoder {
     @Override
     public void handlerAdded(ChannelHandlerContext ctx) {
         context = ctx;
-        if (Peer.COMPOSITE) setCumulator(COMPOSITE_CUMULATOR);
+        if (Peer.BULK) setCumulator(COMPOSITE_CUMULATOR);
     }
 
     @Override

@@ -23,6 +23,7 @@
 #include "worker/outbound/secure.h"
 #include "worker/process.h"
 #include "worker/task/task.h"
+#include "worker/tls/cipher.h"
 #include "worker/tls/tls.h"
 
 #include <stdio.h>
@@ -168,11 +169,11 @@ static int worker_start_serving(void) {
     if (socket_start(&trouble) || poller_start(&trouble) || module_start_all(&trouble))
         return FERRY_EFAILED;
     if (orders.role != LAUNCH_IO) return 0;
+    if (config_has_tls(self.config) && cipher_load(&trouble)) return FERRY_EFAILED;
     bus_join();
     actor_start_singletons();
-    inbox_start(
-        orders.inbox,
-        (inbox_taker){.take = socket_take, .descriptors = 1, .most = self.config->max_connections});
+    inbox_start(orders.inbox,
+                (inbox_taker){.take = socket_take, .most = self.config->max_connections});
     return 0;
 }
 
@@ -281,7 +282,7 @@ int worker_main(int socket) {
     if (failure) return LAUNCH_EXIT_FAILED;
     if (orders.role == LAUNCH_CHECK) return 0;
     worker_serve();
-    if (orders.role == LAUNCH_TLS) return tls_finish() ? LAUNCH_EXIT_ABANDONED : 0;
+    if (orders.role == LAUNCH_TLS) return 0;
     int status = worker_finish();
     if (!dial_has_lookups()) return status;
     fflush(NULL);

@@ -1,6 +1,6 @@
 /* Accepts connections, and hands them to workers in batches. The master accepts only what a worker
  * has room for; the rest waits in the kernel's backlog. A TLS connection comes by twice: on its way
- * to a TLS worker, and then as that worker's plaintext. */
+ * to a TLS worker, and then as that worker's parcel. */
 #include "master/accept/dispatch.h"
 
 #include "master/master.h"
@@ -111,7 +111,7 @@ static void held_hand_out(void) {
     for (size_t i = 0; i < held_count; i++) {
         if (held[i].listener->index >= 0) {
             held[i].chosen = dispatch_choose(
-                held[i].arrival.tls_details ? generation_current : first_stop(held[i].listener));
+                held[i].arrival.is_parcel ? generation_current : first_stop(held[i].listener));
         } else if (held[i].listener->fd < 0) {
             master_count(connections_dropped, 1);
             held_let_go(&held[i]);
@@ -165,26 +165,27 @@ static void take_back(child *c) {
     }
 }
 
-/* When the server is stopping, it is read only to be closed. */
-static void take_plaintext(child *c) {
-    while (c->has_plaintext && (room_in_all() || master.stopping) && held_has_room(ARRIVAL_BATCH)) {
+/* When the server is stopping, they are read only to be closed. */
+static void take_parcels(child *c) {
+    if (!c->has_parcels) return;
+    for (size_t room = master.stopping ? MOST_HELD : room_in_all(); room && held_has_room(1);
+         room--) {
         errno = 0;
-        if (!held_receive(c, c->inbox[0])) {
-            c->has_plaintext = errno && errno != EAGAIN; /* nobody would announce it again */
-            return;
-        }
-        held_hand_out();
+        if (held_receive(c, c->inbox[0])) continue;
+        c->has_parcels = errno && errno != EAGAIN; /* nobody would announce them again */
+        break;
     }
+    held_hand_out();
 }
 
-/* Returns whether plaintext is left waiting. */
+/* Returns whether parcels are left waiting. */
 static bool inboxes_collect(void) {
     bool waiting = false;
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
             if (c->stalled || c->state < CHILD_READY) take_back(c);
-            take_plaintext(c);
-            waiting |= c->has_plaintext;
+            take_parcels(c);
+            waiting |= c->has_parcels;
         }
     }
     return waiting;
@@ -298,6 +299,6 @@ bool dispatch_is_empty(void) {
 
 bool dispatch_has_stranded(const generation *g) {
     for (uint32_t i = 0; i < g->segment.seat_count && !master.stopping; i++)
-        if (child_unread(&g->children[i])) return true;
+        if (child_unread(&g->children[i]) || g->children[i].has_parcels) return true;
     return false;
 }

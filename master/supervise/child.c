@@ -133,8 +133,8 @@ static void child_said(message *m, void *arg) {
         child_foretell(c, must_format("could not start: %.*s", (int)reason.len, reason.ptr));
         break;
     }
-    case MESSAGE_PLAINTEXT:
-        c->has_plaintext = true;
+    case MESSAGE_PARCELS:
+        c->has_parcels = true;
         dispatch_pump();
         return;
     case MESSAGE_SECURE:
@@ -175,6 +175,7 @@ static void seat_vacate(child *c) {
     broker_child_gone(c);
     ledger_settle(c);
 
+    c->has_parcels = c->role == LAUNCH_TLS && c->inbox[0] >= 0; /* it may not have lived to say */
     int unread_bytes = 0;
     if (c->inbox[1] >= 0) ioctl(c->inbox[1], FIONREAD, &unread_bytes);
     c->dispatched = (size_t)unread_bytes / sizeof(arrival);

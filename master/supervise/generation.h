@@ -45,14 +45,14 @@ typedef struct child {
     uint64_t started_at, deadline;
     uint32_t restarts, crashes_in_a_row;
     char *last_crash;
-    char *fate;   /* why it is about to end, if that is known */
-    bool dead;    /* it has been reaped, and its last messages are being read */
-    bool proven;  /* this seat has had a worker that became ready */
-    bool renewed; /* it has outgrown max_worker_memory, and a successor takes its connections */
-    bool stalled; /* it gets no connections for now */
-    bool silent;  /* it has not answered about a batch of moving connections */
-    bool awaited; /* a reload waits for its report */
-    bool has_plaintext; /* a TLS worker has sent connections back that the master has not read */
+    char *fate;       /* why it is about to end, if that is known */
+    bool dead;        /* it has been reaped, and its last messages are being read */
+    bool proven;      /* this seat has had a worker that became ready */
+    bool renewed;     /* it has outgrown max_worker_memory, and a successor takes its connections */
+    bool stalled;     /* it gets no connections for now */
+    bool silent;      /* it has not answered about a batch of moving connections */
+    bool awaited;     /* a reload waits for its report */
+    bool has_parcels; /* a TLS worker has sent connections back that the master has not read */
     uint64_t questions; /* how many times it has been asked to compare */
     uint32_t incoming;  /* connections that are being moved to it */
     child_watch watch;

@@ -116,8 +116,7 @@ static bool watch_child(child *c, bool check_memory) {
         uint64_t memory = watchdog_memory(c);
         if (memory > most) staff_renew(c, memory);
     }
-    bool settled = c->state == CHILD_READY || (c->state == CHILD_RETIRING && c->role == LAUNCH_TLS);
-    return (c->role == LAUNCH_TASK ? watch_task(c) : watch_loop(c)) || !settled;
+    return (c->role == LAUNCH_TASK ? watch_task(c) : watch_loop(c)) || c->state != CHILD_READY;
 }
 
 static void watchdog_tick(uv_timer_t *timer) {

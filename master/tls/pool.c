@@ -1,12 +1,12 @@
 /* Keeps a pool's workers running with the right certificates. A pool that no generation wants gets
- * no new connections, and each of its workers stays until its last one has ended. */
+ * no new connections, and each of its workers stays until its last handshake has ended. */
 #include "master/tls/pool.h"
 
 #include "master/master.h"
 #include "master/supervise/child.h"
 #include "master/supervise/staff.h"
 #include "shared/base/clock.h"
-#include "shared/tls/plaintext.h"
+#include "shared/base/text.h"
 #include "shared/tls/site.h"
 
 #include <sys/random.h>
@@ -122,7 +122,8 @@ void pool_secure(child *from, message *m) {
     child *chosen = g && g->tls ? pool_choose(g->tls) : NULL;
     if (m->fds.count != 2) return;
     if (!chosen) {
-        plaintext_refuse(m->fds.fd[1], p.text[0] ? p.text : "no TLS worker is running");
+        problem_set(&p, "no TLS worker is running");
+        packet_send(m->fds.fd[1], text_from(p.text), NULL, 0);
         return;
     }
     ferry_out body = {0};
@@ -143,6 +144,6 @@ void pool_carry(carrier *c) {
         if (pool->kind != GENERATION_TLS) continue;
         if (carry_more(c, generation_current->tls == pool)) generation_current->tls = pool;
         pool->outdated |= carrier_is_reading(c);
-        CHILD_EACH(worker, pool) CARRY(c, worker->has_plaintext);
+        CHILD_EACH(worker, pool) CARRY(c, worker->has_parcels);
     }
 }

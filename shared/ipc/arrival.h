@@ -20,7 +20,7 @@ static inline const char *peer_address(const peer *p) {
 }
 
 typedef struct arrival {
-    uint32_t listener;    /* its index in an I/O worker's configuration; for a TLS worker, its id */
-    uint32_t tls_details; /* 0 unless the socket is a TLS worker's plaintext, which they lead */
+    uint32_t listener;  /* its index in an I/O worker's configuration; for a TLS worker, its id */
+    uint32_t is_parcel; /* it has been through a TLS worker: see worker/tls/parcel.h */
     peer peer;
 } arrival;

@@ -16,10 +16,9 @@ typedef enum message_type {
     MESSAGE_READY,      /* from it: the labels of its entries, its catalog, its meters */
     MESSAGE_FAILED,     /* from it: why it cannot start */
     MESSAGE_FINISH,     /* to it: deadline, takes no more tasks, has had its drain_timeout */
-    MESSAGE_CERTIFY,   /* to a TLS worker: configuration, credentials, ticket key, listeners' ids */
-    MESSAGE_PLAINTEXT, /* from it: there are arrivals at the master's end of its inbox */
-    MESSAGE_SECURE, /* from a worker, on to a TLS worker: host, deadline; the socket, the plaintext
-                     */
+    MESSAGE_CERTIFY, /* to a TLS worker: configuration, credentials, ticket key, listeners' ids */
+    MESSAGE_PARCELS, /* from it: there are arrivals at the master's end of its inbox */
+    MESSAGE_SECURE,  /* from a worker, on to a TLS worker: host, deadline; the socket, a parcel */
 
     MESSAGE_REPLY, /* to one that does not read the bus: future, code, outcome */
 

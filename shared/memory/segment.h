@@ -12,7 +12,7 @@
 
 /* Grows when shared memory, or a message between processes, changes so that an older build could
  * not take part. An upgrade needs the same number on both sides. */
-enum { LAYOUT_VERSION = 1 };
+enum { LAYOUT_VERSION = 2 };
 
 /* The seat's worker writes its seat, and the master resets it between two workers. The
  * master takes each field as a hint: none is used as an index or a length unchecked. */

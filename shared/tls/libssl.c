@@ -2,11 +2,19 @@
 #include "shared/tls/libssl.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define LIBRARY "libssl.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION)
 
 libssl_functions libssl;
+
+/* OpenSSL frees a connection with its traffic secrets still in it. */
+static void free_wiped(void *memory, const char *file, int line) {
+    if (memory) explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
+}
 
 int libssl_load(problem *p) {
     static bool loaded;
@@ -14,7 +22,9 @@ int libssl_load(problem *p) {
     void *library = dlopen(LIBRARY, RTLD_NOW);
 #define LIBSSL_FIND(name) &&(libssl.name = dlsym(library, #name))
     loaded = library LIBSSL_FUNCTIONS(LIBSSL_FIND);
-    return loaded ? 0 : problem_set(p, "TLS needs OpenSSL: %s", dlerror());
+    if (!loaded) return problem_set(p, "TLS needs OpenSSL: %s", dlerror());
+    libssl.CRYPTO_set_mem_functions(NULL, NULL, free_wiped);
+    return 0;
 }
 
 const char *libssl_reason(const SSL *ssl) {
@@ -25,6 +35,25 @@ const char *libssl_reason(const SSL *ssl) {
     if (ERR_SYSTEM_ERROR(code)) return strerror(ERR_GET_REASON(code));
     const char *text = libssl.ERR_reason_error_string(code);
     return code && text ? text : ssl ? "the connection ended" : "OpenSSL gives no reason";
+}
+
+/* TLS 1.2 is held to forward secrecy and authenticated encryption, which TLS 1.3 always has. */
+SSL_CTX *libssl_context(const SSL_METHOD *method, int oldest_version) {
+    SSL_CTX *context = libssl.SSL_CTX_new(method);
+    if (!context) return NULL;
+    libssl.SSL_CTX_clear_options(context, SSL_OP_ENABLE_KTLS);
+    libssl.SSL_CTX_set_options(context, SSL_OP_NO_COMPRESSION | SSL_OP_NO_RENEGOTIATION |
+                                            SSL_OP_IGNORE_UNEXPECTED_EOF);
+    libssl.SSL_CTX_set_read_ahead(context, false);
+    if (libssl.SSL_CTX_set_min_proto_version(context, oldest_version) &&
+        libssl.SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) &&
+        libssl.SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20") &&
+        libssl.SSL_CTX_set_ciphersuites(context, "TLS_AES_256_GCM_SHA384:"
+                                                 "TLS_CHACHA20_POLY1305_SHA256:"
+                                                 "TLS_AES_128_GCM_SHA256"))
+        return context;
+    libssl.SSL_CTX_free(context);
+    return NULL;
 }
 
 SSL *libssl_client(SSL_CTX *context, const char *host) {

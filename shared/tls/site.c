@@ -6,9 +6,6 @@
 
 #include <stdlib.h>
 
-/* For TLS 1.2: forward secrecy and authenticated encryption, as TLS 1.3 always has. */
-#define CIPHERS "ECDHE+AESGCM:ECDHE+CHACHA20"
-
 typedef struct certificate {
     X509 *leaf;
     STACK_OF(X509) * chain;
@@ -112,10 +109,6 @@ static void site_set_protocols(site *s, const text_list *names) {
 /* Sessions live in tickets alone, so a client may return to any worker. */
 static void site_set_policy(site *s) {
     SSL_CTX *context = s->context;
-    libssl.SSL_CTX_set_min_proto_version(
-        context, s->limits.tls_min_version == TLS_VERSION_1_3 ? TLS1_3_VERSION : TLS1_2_VERSION);
-    libssl.SSL_CTX_set_cipher_list(context, CIPHERS);
-    libssl.SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     libssl.SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     libssl.SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     libssl.SSL_CTX_set_num_tickets(context, 1);
@@ -124,7 +117,8 @@ static void site_set_policy(site *s) {
 }
 
 static int site_fill(site *s, const tls_config *settings, ferry_in *files, problem *p) {
-    if (!(s->context = libssl.SSL_CTX_new(libssl.TLS_server_method())))
+    int oldest = s->limits.tls_min_version == TLS_VERSION_1_3 ? TLS1_3_VERSION : TLS1_2_VERSION;
+    if (!(s->context = libssl_context(libssl.TLS_server_method(), oldest)))
         return problem_set(p, "cannot set up OpenSSL: %s", libssl_reason(NULL));
     site_set_policy(s);
     site_set_protocols(s, &settings->alpn);

@@ -19,6 +19,7 @@ void fuzz_saved(ferry_str input);
 void fuzz_catalog(ferry_str input);
 void fuzz_ring(ferry_str input);
 void fuzz_bus(ferry_str input);
+void fuzz_tls(ferry_str input);
 
 /* Takes the input's first byte, or 0 if it is empty. */
 static inline uint8_t input_byte(ferry_str *input) {

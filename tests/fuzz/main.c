@@ -20,6 +20,7 @@ static const struct {
     {"catalog", fuzz_catalog},
     {"ring", fuzz_ring},
     {"bus", fuzz_bus},
+    {"tls", fuzz_tls},
 };
 
 static void (*chosen)(ferry_str input);

@@ -1,10 +1,11 @@
-"""TLS as clients meet it: handshakes, what modules learn, and the stream through the relay."""
+"""TLS as clients meet it: handshakes, what modules learn, and the stream."""
 import hashlib
 import os
 import socket
 import ssl
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,10 @@ def s_client(server, *flags, scheme="rpc+tls", send=b""):
                           input=send, capture_output=True, timeout=PATIENCE)
 
 
+def loads(pid, library):
+    return library in Path(f"/proc/{pid}/maps").read_text()
+
+
 def several(*certificates):
     return {"certificate": [each.path for each in certificates],
             "key": [each.key for each in certificates]}
@@ -54,13 +59,13 @@ def test_only_tls_workers_and_only_with_a_tls_listener(start):
     server = start(modules=MODULES)
     assert server.rpc().call("tls", "version") is None
     assert not server.workers("tls")
-    assert not any("libssl" in open(f"/proc/{pid}/maps").read() for pid in server.processes())
+    assert not any(loads(pid, "libcrypto") for pid in server.processes())
     server.reload(listen=["rpc", "rpc+tls"])
     assert server.rpc("rpc+tls").call("add", 1, 2) == 3
     (worker,) = server.pids("tls")
-    assert "demo" not in open(f"/proc/{worker}/maps").read() + str(process.descriptors(worker))
-    assert not any("libssl" in open(f"/proc/{pid}/maps").read()
-                   for pid in server.pids("io") + server.pids("task"))
+    assert not loads(worker, "demo") and "demo" not in str(process.descriptors(worker))
+    assert not any(loads(pid, "libssl") for pid in server.pids("io"))
+    assert not any(loads(pid, "libcrypto") for pid in server.pids("task"))
     server.close_clients()
     server.reload(listen=["rpc"])
     process.wait_gone(worker)
@@ -226,7 +231,6 @@ def test_a_close_loses_no_output_despite_unread_input(secure):
     client = server.connect("shell+tls", window=4 * KIB)
     client.send(b"blob 60000\nclose\n")
     server.wait_counter("flushes")
-    server.wait_connections(0)
     client.send(b"too late\n")
     assert client.read_to_end() == pattern(60000)
 
@@ -248,16 +252,16 @@ def test_a_reset_is_not_mistaken_for_an_end(secure):
     assert "end of input" not in server.log
 
 
-def test_a_client_that_does_not_read_holds_little_in_the_relay(secure):
+def test_a_client_that_does_not_read_holds_its_output_once(secure):
     server = secure("shell+tls")
-    client, (worker,) = server.connect("shell+tls", window=64 * KIB), server.pids("tls")
+    client, (worker,) = server.connect("shell+tls", window=64 * KIB), server.pids("io")
     assert client.ask("ready") == "? ready"
     before = process.memory(worker)
     client.send(b"blob %d\nflushed\n" % (40 * MIB))
     assert client.read(MIB) == pattern(MIB)
     assert server.connect("shell+tls").ask("other") == "? other"
     assert "flushed: done" not in server.log
-    assert SANITIZED or process.memory(worker) - before < MIB
+    assert SANITIZED or process.memory(worker) - before < 60 * MIB
     assert client.read(39 * MIB) == pattern(40 * MIB)[MIB:]
 
 
@@ -267,20 +271,23 @@ def test_a_client_that_never_reads_is_let_go(secure, size):
     client = server.connect("shell+tls", window=4 * KIB)
     client.send(b"idle 50\nblob %d\n" % size)
     server.wait_counter("closed_deadline")
-    wait_for(lambda: not server.workers("tls")[0]["connections"], "the relay to end")
-    with pytest.raises(ConnectionResetError):
-        client.read_to_end()
+    server.wait_connections(0)
+    if size < MIB:  # the kernel has it all, and close_notify after it
+        assert client.read_to_end() == pattern(size)
+    else:
+        with pytest.raises(ConnectionResetError):
+            client.read_to_end()
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer's own memory hides it")
 def test_an_idle_connection_holds_no_buffer(secure):
     server = secure()
-    (worker,), count = server.pids("tls"), 300
+    (worker,), count = server.pids("io"), 300
     server.rpc("rpc+tls").call("echo", "x" * 100000)
     before = process.memory(worker)
     for _ in range(count):
         server.rpc("rpc+tls").call("echo", "x" * 100000)
-    assert (process.memory(worker) - before) / count < 24 * KIB  # OpenSSL's two have 33 KiB
+    assert (process.memory(worker) - before) / count < 2 * KIB
 
 
 def call(*args):

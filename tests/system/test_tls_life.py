@@ -8,8 +8,8 @@ import pytest
 from support import process, tls
 from support.build import KIB
 from support.client import pattern
-from support.load import Load, background, count_up
-from support.wait import PATIENCE, wait_for
+from support.load import Load, count_up
+from support.wait import wait_for
 
 MODULES = ["demo", "probe", "secure", "shell"]
 
@@ -80,7 +80,7 @@ def test_settings_that_make_no_sense(prepare, entry, reason):
 
 def test_connections_and_their_details_move_at_reloads(start):
     server = start(modules=MODULES, listen=["rpc+tls"], workers=2, tls_workers=2)
-    relays, clients = server.pids("tls"), [server.rpc("rpc+tls") for _ in range(6)]
+    shakers, clients = server.pids("tls"), [server.rpc("rpc+tls") for _ in range(6)]
 
     def step(client, number):
         count_up(client, number)
@@ -92,7 +92,7 @@ def test_connections_and_their_details_move_at_reloads(start):
             server.reload()
             load.advance()
     server.settle()
-    assert server.pids("tls") == relays
+    assert server.pids("tls") == shakers
     for client in clients:
         assert client.call("generation") == 6
         assert client.call("peer") == list(client.socket.getsockname())
@@ -113,7 +113,7 @@ def test_a_handshake_outlasts_reloads_that_reorder_the_listeners(start):
 
 def test_renewal_and_rollback(renewable, install, folder):
     server = renewable()
-    relays, old = server.pids("tls"), server.rpc("rpc+tls")
+    shakers, old = server.pids("tls"), server.rpc("rpc+tls")
     assert old.call("count") == 1
     renewed = install(tls.new_localhost())
     assert served(server) == tls.localhost().der
@@ -122,7 +122,7 @@ def test_renewal_and_rollback(renewable, install, folder):
     (folder / "site.key").unlink()
     server.succeeds("rollback")
     assert served(server) == tls.localhost().der
-    assert old.call("count") == 2 and server.pids("tls") == relays
+    assert old.call("count") == 2 and server.pids("tls") == shakers
 
 
 def test_a_reload_that_fails_later_keeps_the_certificate(renewable, install):
@@ -162,34 +162,37 @@ def test_sessions_resume_across_workers_reloads_and_upgrades(start, version):
 
 
 @pytest.mark.parametrize("event", ["upgrade", "more workers"])
-def test_old_tls_workers_stay_until_their_connections_end(start, event):
-    server = start(modules=MODULES, listen=["rpc+tls"], drain_timeout="100ms")
+def test_old_tls_workers_stay_only_for_their_handshakes(start, event):
+    server = start(modules=MODULES, listen=["rpc+tls"], handshake_timeout="5m")
     (old,), client = server.pids("tls"), server.rpc("rpc+tls")
+    assert client.call("pid")
+    slow = server.rpc("rpc+tls", shake=False)
+    wait_for(lambda: server.workers("tls")[0]["connections"], "the handshake to begin")
     with Load(count_up, [client]) as load:
         server.succeeds("upgrade") if event == "upgrade" else server.reload(tls_workers=2)
         server.wait_state(old, "retiring")
         server.succeeds("upgrade")
+        slow.socket.shake_hands()
+        assert slow.call("count") == 1
+        process.wait_gone(old)
         load.advance()
-    newcomer = server.rpc("rpc+tls")
-    assert newcomer.call("count") == 1
     wait_for(lambda: client.call("generation") == 3, "the move")
-    client.close()
-    process.wait_gone(old)
-    assert newcomer.call("count") == 2
+    assert slow.call("count") == 2
 
 
-def test_a_killed_tls_worker_loses_only_its_own_and_returns_from_the_snapshot(renewable, folder):
-    server = renewable(tls_workers=2, dispatch="round-robin")
-    clients = [server.rpc("rpc+tls") for _ in range(2)]
-    assert [client.call("count") for client in clients] == [1, 1]
+def test_a_killed_tls_worker_loses_only_handshakes_and_returns_from_the_snapshot(renewable, folder):
+    server = renewable(handshake_timeout="5m")
+    client = server.rpc("rpc+tls")
+    assert client.call("count") == 1
+    wait_for(lambda: not server.workers("tls")[0]["connections"], "the hand-over to end")
+    slow = server.rpc("rpc+tls", shake=False)
+    wait_for(lambda: server.workers("tls")[0]["connections"], "the handshake to begin")
     (folder / "site.key").unlink()
-    first, second = server.pids("tls")
-    server.kill(first)
-    outcomes = [background(client.call, "count") for client in clients]
-    assert [each.result() for each in outcomes if not each.exception(PATIENCE)] == [2]
-    server.kill(second)
+    server.kill(*server.pids("tls"))
+    assert slow.socket.raw.recv(1) == b""
+    assert client.call("count") == 2
     assert served(server) == tls.localhost().der
-    server.wait_counter("connections_lost", 2)
+    server.wait_counter("connections_lost", 1)
 
 
 def test_a_stalled_tls_worker_gives_up_its_new_connections(start):
@@ -212,7 +215,7 @@ def test_plain_listeners_do_not_wait_for_tls_workers(start):
         assert client.call("count") == 1
 
 
-def test_plaintext_waits_for_an_io_worker_with_room(start):
+def test_a_finished_handshake_waits_for_an_io_worker_with_room(start):
     server = start(listen=[{"url": "rpc+tls", "handshake_timeout": "1m"}], max_connections=1)
     clients = [server.rpc("rpc+tls", shake=False) for _ in range(3)]
     wait_for(lambda: server.workers("tls")[0]["connections"] == 3, "the handshakes to begin")
@@ -225,7 +228,7 @@ def test_plaintext_waits_for_an_io_worker_with_room(start):
 
 def test_at_the_descriptor_limit_new_connections_wait(start):
     server = start(listen=["rpc+tls"], handshake_timeout="1m", prefix=["prlimit", "--nofile=128"])
-    clients = [server.rpc("rpc+tls", shake=False) for _ in range(100)]
+    clients = [server.rpc("rpc+tls", shake=False) for _ in range(140)]
     server.wait_counter("accept_pauses")
     server.wait_log("new connections wait")
 
@@ -248,7 +251,7 @@ def test_a_stop_delivers_everything_and_then_close_notify(start):
     assert polite.read_line() == "hello"
     slow.send(b"blob 60000\nlog 1\n")
     server.wait_log("logged 1")
-    workers = server.pids("io")
+    workers = server.pids("tls")
     server.signal(signal.SIGTERM)
     assert polite.read_to_end() == b"goodbye\n"
     process.wait_gone(*workers)

@@ -1,6 +1,6 @@
 /* What a module may ask of its connection. */
-#include "shared/tls/plaintext.h"
 #include "worker/connection/deadline.h"
+#include "worker/connection/tunnel.h"
 #include "worker/pipeline/pipeline.h"
 
 #include <stdio.h>
@@ -55,8 +55,7 @@ uint16_t ferry_peer_port(const ferry_ctx *ctx) {
 }
 
 const char *ferry_tls_info(const ferry_ctx *ctx, const char *name) {
-    const char *details = ctx && name ? conn_tls_details(ctx->conn) : NULL;
-    return details ? plaintext_detail(details, name) : NULL;
+    return ctx && name ? tunnel_detail(ctx->conn, name) : NULL;
 }
 
 void ferry_close(ferry_ctx *ctx) {

@@ -4,6 +4,7 @@
 #include "worker/bus/bus.h"
 #include "worker/connection/deadline.h"
 #include "worker/connection/output.h"
+#include "worker/connection/tunnel.h"
 #include "worker/connection/waiter.h"
 #include "worker/loop/turn.h"
 #include "worker/outbound/link.h"
@@ -132,6 +133,7 @@ static void conn_release_transport(conn *c, bool reset) {
     c->phase = CONN_CLOSED;
     timer_stop(&c->timer);
     buffer_free(&c->output);
+    tunnel_close(c);
     list_remove(&c->link);
     count_change(c, -1);
     c->transport->close(c, reset);
@@ -158,7 +160,8 @@ void conn_resume(conn *c, conn_pause_reason reason) {
 }
 
 char *conn_input_room(conn *c, size_t *size) {
-    if (!c->head || c->deaf || buffer_length(&c->head->input) < LARGE_INPUT) return NULL;
+    if (!c->head || c->deaf || buffer_length(&c->head->input) < LARGE_INPUT || conn_tunnel(c))
+        return NULL;
     buffer *held = &c->head->input;
     char *room = buffer_reserve(held, LARGE_INPUT);
     if (room) *size = MIN(held->capacity - held->tail, LARGEST_READ);
@@ -232,7 +235,7 @@ void conn_end_handlers(conn *c) {
 }
 
 static void conn_settle_ending(conn *c) {
-    if (c->phase == CONN_FLUSHING && !buffer_length(&c->output) && !c->broken) {
+    if (c->phase == CONN_FLUSHING && !c->broken && output_conclude(c)) {
         c->phase = CONN_LINGERING;
         if (c->inbound == HALF_OPEN && c->outbound != HALF_ENDED) c->transport->shutdown(c);
     }
@@ -258,7 +261,7 @@ static void conn_settle(conn *c) {
     if (c->phase != CONN_CLOSED) return;
     pipeline_free(c);
     presence_forget(c);
-    if (c->extras) free(c->extras->tls_details);
+    tunnel_free(c);
     free(c->extras);
     c->transport->free(c);
 }

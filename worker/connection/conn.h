@@ -65,7 +65,7 @@ typedef struct conn_extras_block {
     list waiters;   /* futures for flush and close */
     buffer removed; /* pointers to contexts */
     struct presence *presence;
-    char *tls_details; /* see shared/tls/plaintext.h */
+    struct tunnel *tunnel;
     struct outbound_link *link;
     struct dial *dial; /* while it is connecting */
     uint32_t awaited;  /* replies that it must go on reading for */
@@ -148,9 +148,9 @@ void conn_discard(conn *c);
 
 conn_extras_block *conn_extras(conn *c);
 
-/* NULL unless its bytes come through a TLS worker. */
-static inline const char *conn_tls_details(const conn *c) {
-    return c->extras ? c->extras->tls_details : NULL;
+/* NULL without TLS. */
+static inline struct tunnel *conn_tunnel(const conn *c) {
+    return c->extras ? c->extras->tunnel : NULL;
 }
 
 /* Whether its handlers still get events. */

@@ -34,12 +34,12 @@ static uint64_t inbox_waiting(void) {
 
 static bool inbox_has_room(void) {
     unsigned wanted = (unsigned)MIN(MAX(inbox_waiting(), 1), ARRIVAL_BATCH);
-    unsigned room = fd_count_free(wanted);
-    if (room >= wanted) return true;
+    unsigned room = fd_count_free(wanted + 1); /* opening a parcel takes one more */
+    if (room > wanted) return true;
     log_limited(FERRY_WARN, "out of descriptors (the limit is %d); new connections wait",
                 descriptor_limit);
     atomic_store(&self.seat->capacity,
-                 MIN(capacity, self.seat->connections + room / taker.descriptors));
+                 MIN(capacity, self.seat->connections + (room ? room - 1 : 0)));
     uv_poll_stop(&inbox_poll);
     timer_start(&shortage_timer, turn_time + SHORTAGE_RETRY_MS);
     return false;
@@ -82,7 +82,7 @@ void inbox_start(int socket, inbox_taker chosen) {
     int room = descriptor_limit > MOST_COUNTED ? descriptor_limit - MOST_RESERVE
                                                : (int)fd_count_free(MOST_COUNTED);
     int reserve = MIN(MAX(descriptor_limit / 32, LEAST_RESERVE), MOST_RESERVE);
-    capacity = (uint32_t)MAX((room - reserve) / (int)taker.descriptors, 1);
+    capacity = (uint32_t)MAX(room - reserve, 1);
     if (taker.most) capacity = (uint32_t)MIN(capacity, taker.most);
     shortage_timer.fire = inbox_resume;
     inbox_resume(NULL);

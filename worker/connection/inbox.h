@@ -9,7 +9,6 @@
 typedef struct inbox_taker {
     void (*prepare)(void);                      /* before each batch is taken; optional */
     bool (*take)(int socket, const arrival *a); /* false if it had to close the socket */
-    uint32_t descriptors;                       /* that each connection needs */
     uint64_t most;                              /* connections; 0 for no limit of its own */
 } inbox_taker;
 

@@ -2,6 +2,7 @@
 #include "worker/connection/output.h"
 
 #include "shared/log/log.h"
+#include "worker/connection/tunnel.h"
 #include "worker/connection/waiter.h"
 #include "worker/loop/turn.h"
 #include "worker/pipeline/pipeline.h"
@@ -47,10 +48,16 @@ void conn_unblocked(conn *c) {
     conn_touch(c);
 }
 
+static void output_block(conn *c) {
+    c->blocked = true;
+    c->unsent_seen = c->transport->unsent(c);
+    c->transport->watch(c);
+}
+
 static void output_send(conn *c) {
     ferry_str bytes = buffer_bytes(&c->output);
     bytes.len = MIN(bytes.len, LARGEST_SEND);
-    ssize_t sent = c->transport->send(c, bytes);
+    ssize_t sent = UNLIKELY(conn_tunnel(c)) ? tunnel_send(c, bytes) : c->transport->send(c, bytes);
     self_count(flushes);
     if (UNLIKELY(sent < 0)) {
         conn_abort(c);
@@ -59,13 +66,19 @@ static void output_send(conn *c) {
     if (sent) c->active_at = (uint32_t)turn_time;
     buffer_consume(&c->output, (size_t)sent);
     if (UNLIKELY(c->extras)) waiter_sent(c, (size_t)sent);
-    if (UNLIKELY((size_t)sent < bytes.len)) {
-        c->blocked = true;
-        c->unsent_seen = c->transport->unsent(c);
-        c->transport->watch(c);
-    } else if (UNLIKELY(buffer_length(&c->output))) {
+    if (UNLIKELY((size_t)sent < bytes.len))
+        output_block(c);
+    else if (UNLIKELY(buffer_length(&c->output)))
         conn_touch(c);
-    }
+}
+
+bool output_conclude(conn *c) {
+    if (buffer_length(&c->output)) return false;
+    if (!conn_tunnel(c)) return true;
+    int ended = c->blocked ? 0 : tunnel_end(c);
+    if (ended < 0) conn_abort(c);
+    if (!ended && !c->blocked) output_block(c);
+    return ended > 0;
 }
 
 /* A handler that saw ferry_is_writable turn false hears of both edges, however briefly apart. */
@@ -84,7 +97,7 @@ void output_flush(conn *c) {
     if (UNLIKELY(c->broken)) return;
     if (buffer_length(&c->output) && !c->blocked) output_send(c);
     if (UNLIKELY(c->unwritable) && conn_is_live(c)) output_tell_writability(c);
-    if (UNLIKELY(c->outbound == HALF_ENDING) && !buffer_length(&c->output)) {
+    if (UNLIKELY(c->outbound == HALF_ENDING) && output_conclude(c)) {
         c->outbound = HALF_ENDED;
         c->transport->shutdown(c);
     }
@@ -92,7 +105,7 @@ void output_flush(conn *c) {
 }
 
 static size_t conn_buffered(const conn *c) {
-    size_t total = c->output.capacity;
+    size_t total = c->output.capacity + tunnel_buffered(c);
     for (const ferry_ctx *at = c->head; at; at = at->next)
         total +=
             at->input.capacity + (at->handler->buffered ? at->handler->buffered(at->state) : 0);

@@ -6,6 +6,9 @@
 /* Sends once, if there is anything to send, and tells the handlers of any change. */
 void output_flush(conn *c);
 
+/* Whether all output has gone, and with TLS the close_notify that this sends after it. */
+bool output_conclude(conn *c);
+
 /* Closes the connections that hold the most, while the worker is past max_worker_buffers. */
 void output_enforce_worker_limit(void);
 

@@ -5,10 +5,11 @@
  * small epoll set of its own, which the loop watches. */
 #include "worker/connection/socket.h"
 
+#include "shared/log/log.h"
 #include "shared/net/shortage.h"
-#include "shared/tls/plaintext.h"
 #include "worker/connection/endpoint.h"
 #include "worker/connection/output.h"
+#include "worker/connection/tunnel.h"
 #include "worker/loop/loop.h"
 #include "worker/protocols/protocols.h"
 
@@ -19,7 +20,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 256 * 1024, WRITERS_PER_TURN = 256 };
+enum { READ_BYTES = TUNNEL_LARGEST_READ, WRITERS_PER_TURN = 256 };
 
 typedef struct socket_conn {
     conn conn;
@@ -38,7 +39,7 @@ static conn *conn_of(void *handle) {
     return &CONTAINER_OF(handle, socket_conn, stream)->conn;
 }
 
-int socket_fd(const conn *c) {
+static int socket_fd(const conn *c) {
     return ((const socket_conn *)c)->stream.io_watcher.fd;
 }
 
@@ -60,12 +61,15 @@ static void socket_read(uv_stream_t *handle, ssize_t length, const uv_buf_t *roo
     loop_wake();
     if (LIKELY(length > 0)) {
         if ((size_t)length == room->len) filled_buffer = c;
-        conn_received(c,
-                      (ferry_str){room->base == shared_buffer ? room->base : NULL, (size_t)length});
+        ferry_str bytes = {room->base == shared_buffer ? room->base : NULL, (size_t)length};
+        if (UNLIKELY(conn_tunnel(c)))
+            tunnel_received(c, bytes);
+        else
+            conn_received(c, bytes);
     } else if (length == UV_EOF && room->base) {
         c->reading = false;
-        if (conn_tls_details(c) && plaintext_was_cut(socket_fd(c)))
-            conn_abort(c);
+        if (conn_tunnel(c))
+            tunnel_received_end(c);
         else
             conn_received_end(c);
     } else if (length == UV_EOF) {
@@ -124,9 +128,7 @@ static void socket_closed(uv_handle_t *handle) {
 
 static void socket_close(conn *c, bool reset) {
     /* A reset keeps the peer from taking a stream that was cut short for a whole one. */
-    if (reset && conn_tls_details(c))
-        plaintext_mark_cut(socket_fd(c));
-    else if (reset)
+    if (reset)
         setsockopt(socket_fd(c), SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
                    sizeof(struct linger));
     socket_watch_writable(c, false);
@@ -157,30 +159,35 @@ int socket_attach(conn *c, int fd) {
     return FERRY_EIO;
 }
 
-conn *socket_adopt(int fd, const endpoint *e, const peer *from) {
-    conn *c = socket_reserve(&no_transport, e, from);
-    if (c && !socket_attach(c, fd)) return c;
-    if (c)
-        conn_discard(c);
-    else
-        close(fd);
-    return NULL;
+int socket_import(conn *c, int fd, problem *why) {
+    if (conn_tunnel(c) && (fd = tunnel_unpack(c, fd, why)) < 0) return FERRY_EIO;
+    return socket_attach(c, fd) ? problem_set(why, "the loop cannot take its socket") : 0;
+}
+
+int socket_export(const conn *c) {
+    return conn_tunnel(c) ? tunnel_pack(c, socket_fd(c)) : socket_fd(c);
+}
+
+void socket_exported(const conn *c, int fd) {
+    if (conn_tunnel(c) && fd >= 0) close(fd);
 }
 
 bool socket_take(int fd, const arrival *a) {
     const endpoint *e = endpoint_at(a->listener);
-    char *details = e && a->tls_details ? plaintext_take_details(fd, a->tls_details) : NULL;
-    if (!e || (a->tls_details && !details)) {
+    conn *c = e ? socket_reserve(&no_transport, e, &a->peer) : NULL;
+    if (!c) {
         close(fd);
         return false;
     }
-    conn *c = socket_adopt(fd, e, &a->peer);
-    if (!c) {
-        free(details);
+    problem why;
+    why.text[0] = 0;
+    if (a->is_parcel) tunnel_add(c);
+    if (socket_import(c, fd, &why)) {
+        log_limited(FERRY_WARN, "dropping the connection %s: %s", conn_describe(c), why.text);
+        conn_discard(c);
         return false;
     }
-    if (details) conn_extras(c)->tls_details = details;
-    if (e->limits->proxy_protocol && !details) /* a TLS worker reads the header itself */
+    if (e->limits->proxy_protocol && !a->is_parcel) /* a TLS worker reads the header itself */
         conn_open_gated(c, PROXY_HEADER_HANDLER);
     else
         conn_open(c);

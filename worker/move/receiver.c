@@ -10,17 +10,14 @@
 typedef struct incoming {
     list link;
     uint64_t batch;
-    packet_fds *sockets; /* while it is being restored */
-    uint32_t count, sockets_used;
+    uint32_t count;
     conn *conns[CHANNEL_FDS];
 } incoming;
 
 static list awaiting_verdict = LIST_INIT(awaiting_verdict);
 
 static conn *make_for_real(const endpoint *e, const peer *from, void *arg) {
-    incoming *batch = arg;
-    if (e->pipeline->for_actors) return no_transport_conn(e, from, NULL);
-    return socket_adopt(packet_take_fd(batch->sockets, batch->sockets_used++), e, from);
+    return socket_reserve(&no_transport, e, from);
 }
 
 static void incoming_end(incoming *batch, bool taken) {
@@ -36,11 +33,12 @@ static void incoming_end(incoming *batch, bool taken) {
 static verdict incoming_restore(incoming *batch, message *m, bool trial, problem *why) {
     uint32_t count = ferry_get_u32(&m->body);
     if (m->body.error || count > CHANNEL_FDS || m->fds.truncated) return VERDICT_RETRY;
-    batch->sockets = &m->fds;
-    for (; batch->count < count; batch->count++) {
-        conn *c = saved_read(&m->body, trial ? no_transport_conn : make_for_real, batch, why);
+    for (unsigned sockets = 0; batch->count < count;) {
+        conn *c = saved_read(&m->body, trial ? no_transport_conn : make_for_real, NULL, why);
         if (!c) return m->body.error == FERRY_ENOMEM ? VERDICT_RETRY : VERDICT_REFUSED;
-        batch->conns[batch->count] = c;
+        batch->conns[batch->count++] = c;
+        if (trial || c->endpoint->pipeline->for_actors) continue;
+        if (socket_import(c, packet_take_fd(&m->fds, sockets++), why)) return VERDICT_RETRY;
     }
     return VERDICT_TAKEN;
 }

@@ -1,18 +1,18 @@
 /* A saved connection is these msgpack values in a row:
  *
  *   listener URL, pipeline, peer, kind, phase, pauses, inbound, outbound, deaf, duplex, unwritable,
- *   told_unwritable, active_at, its own idle timeout or nil, TLS details, unsent output, presence
- *   on the bus, number of handlers
+ *   told_unwritable, active_at, its own idle timeout or nil, unsent output, tunnel, presence on
+ *   the bus, number of handlers
  *
  * and then for each handler:
  *
  *   name, added, opened, state version, state, undecoded input, (attachment kind, value)..., nil */
 #include "worker/move/saved.h"
 
-#include "shared/tls/plaintext.h"
 #include "worker/bus/presence.h"
 #include "worker/bus/roster.h"
 #include "worker/connection/endpoint.h"
+#include "worker/connection/tunnel.h"
 #include "worker/outbound/link.h"
 #include "worker/pipeline/attachment.h"
 
@@ -98,9 +98,8 @@ int saved_write(ferry_out *out, const conn *c, const plan *p, problem *why) {
         ferry_put_nil(out);
     else
         ferry_put_uint(out, c->idle_timeout);
-    const char *details = conn_tls_details(c);
-    ferry_put_bin(out, (ferry_str){details, details ? plaintext_details_length(details) : 0});
     ferry_put_bin(out, buffer_bytes(&c->output));
+    tunnel_save(c, out);
     presence_save(c, out);
     ferry_put_uint(out, p->count);
 
@@ -183,9 +182,8 @@ static void read_body(ferry_in *in, conn *c, problem *why) {
         ferry_get_nil(in);
     else
         c->idle_timeout = ferry_get_u32(in);
-    ferry_str details = ferry_get_str(in);
-    if (details.len) conn_extras(c)->tls_details = must_copy(details.ptr, details.len);
     read_buffer(in, &c->output);
+    tunnel_restore(c, in);
     presence_restore(c, in);
     ferry_ctx *last = NULL;
     for (unsigned left = read_small(in, PIPELINE_LONGEST); left && !in->error; left--)

@@ -1,4 +1,4 @@
-/* A connection as bytes: everything but its socket. */
+/* A connection as bytes: everything but its socket, and the keys that go with that. */
 #pragma once
 
 #include "shared/codec/reader.h"

@@ -117,18 +117,24 @@ static void batch_settle(verdict result, const char *why) {
 
 static void batch_offer(const ferry_out *saved, bool has_state) {
     int fds[CHANNEL_FDS];
+    const conn *owners[CHANNEL_FDS];
     unsigned sockets = 0;
+    bool failed = false;
     ferry_out offer = {0};
     ferry_put_uint(&offer, order.round);
     ferry_put_bool(&offer, has_state);
     ferry_put_array(&offer, out.count);
     for (uint32_t i = 0; i < out.count; i++) {
         ferry_put_uint(&offer, presence_handle(out.conns[i]));
-        if (conn_has_socket(out.conns[i])) fds[sockets++] = socket_fd(out.conns[i]);
+        if (!conn_has_socket(out.conns[i])) continue;
+        owners[sockets] = out.conns[i];
+        fds[sockets] = socket_export(out.conns[i]);
+        failed |= fds[sockets++] < 0;
     }
     ferry_append(&offer, ferry_out_bytes(saved));
-    if (channel_send(order.master, MESSAGE_OFFER, &offer, fds, sockets))
-        batch_settle(VERDICT_RETRY, "");
+    failed = failed || channel_send(order.master, MESSAGE_OFFER, &offer, fds, sockets);
+    for (unsigned i = 0; i < sockets; i++) socket_exported(owners[i], fds[i]);
+    if (failed) batch_settle(VERDICT_RETRY, "");
     writer_free(&offer);
 }
 

@@ -5,8 +5,8 @@
 #include "shared/ipc/descriptor.h"
 #include "shared/log/log.h"
 #include "shared/net/keepalive.h"
-#include "shared/tls/plaintext.h"
 #include "worker/connection/socket.h"
+#include "worker/connection/tunnel.h"
 #include "worker/loop/loop.h"
 #include "worker/loop/turn.h"
 #include "worker/outbound/addresses.h"
@@ -137,25 +137,20 @@ static void dial_succeed(dial *d, int fd) {
     self_count(connects);
     c->reading = false;
     conn_unblocked(c);
-    if (socket_attach(c, fd))
-        conn_abort(c);
-    else if (c->outbound == HALF_ENDED || c->phase == CONN_LINGERING)
-        c->transport->shutdown(c);
+    if (c->outbound == HALF_ENDED) c->outbound = HALF_ENDING; /* the peer has yet to hear */
+    if (socket_attach(c, fd)) conn_abort(c);
 }
 
 static void attempt_secured(poller *p, int events) {
     attempt *a = CONTAINER_OF(p, attempt, poller);
     dial *d = a->dial;
     if (d->abandoned || turn_time >= d->deadline.deadline) return;
-    char *details = plaintext_find_details(p->fd);
-    const char *why = details ? plaintext_detail(details, "error") : "no TLS worker could take it";
-    if (why) {
-        dial_fail(d, FERRY_EIO, "the TLS handshake failed: ", why);
-        free(details);
-        return;
-    }
-    d->conn->extras->tls_details = details;
-    dial_succeed(d, attempt_take_socket(a));
+    problem why = {""};
+    int fd = tunnel_unpack(d->conn, attempt_take_socket(a), &why);
+    if (fd < 0)
+        dial_fail(d, FERRY_EIO, "the TLS handshake failed: ", why.text);
+    else
+        dial_succeed(d, fd);
 }
 
 static void attempt_win(attempt *a) {

@@ -17,7 +17,7 @@ int secure_begin(int socket, const char *host, uint64_t deadline) {
     ferry_out body = {0};
     writer_put_string(&body, host);
     ferry_put_uint(&body, deadline);
-    bool failed = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) ||
+    bool failed = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) ||
                   channel_send(master, MESSAGE_SECURE, &body, (int[]){socket, pair[1]}, 2);
     int cause = errno;
     if (failed) fd_close(&pair[0]);

@@ -2,6 +2,7 @@
 #include "worker/tls/details.h"
 
 #include "shared/codec/writer.h"
+#include "shared/tls/libssl.h"
 
 #include <stdio.h>
 
@@ -56,4 +57,20 @@ int details_write(SSL *ssl, buffer *into) {
     ferry_append(&out, FERRY_STR("\0"));
     *into = out.bytes;
     return out.error;
+}
+
+static const char *after(const char *text) {
+    return text + strlen(text) + 1;
+}
+
+size_t details_length(const char *details) {
+    const char *at = details;
+    while (*at) at = after(after(at));
+    return (size_t)(after(at) - details);
+}
+
+const char *details_find(const char *details, const char *name) {
+    for (const char *at = details; *at; at = after(after(at)))
+        if (strcmp(at, name) == 0) return after(at);
+    return NULL;
 }

@@ -1,15 +1,17 @@
-/* Takes a client from its first byte to a relay whose plaintext is on its way to an I/O worker. */
+/* Takes a connection from its first byte to a parcel for the worker that will serve it. */
 #pragma once
 
 #include "shared/ipc/arrival.h"
+#include "shared/ipc/channel.h"
 #include "shared/tls/site.h"
-#include "worker/tls/relay.h"
 
-/* Takes over the socket. Returns false if it had to close it for lack of memory. */
-bool handshake_start(int socket, site *s, const arrival *a);
+/* Clients' parcels go back along the inbox as arrivals, and the master is told of them. */
+void handshake_start(channel *master, int inbox);
 
-/* For the turn: takes the next step of those whose sockets are ready, within the budget. */
-bool handshake_has_work(void);
-void handshake_run(void);
+/* The server's side, for a new client. Takes over the socket. */
+void handshake_accept(int socket, site *s, const arrival *a);
+
+/* The client's side, for another worker, which holds the far end of `parcel`. Takes over both. */
+void handshake_connect(int socket, int parcel, const char *host, uint64_t deadline);
 
 void handshake_drop_all(void);

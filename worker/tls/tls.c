@@ -5,10 +5,11 @@
 #include "shared/ipc/descriptor.h"
 #include "shared/log/log.h"
 #include "worker/connection/inbox.h"
-#include "worker/loop/turn.h"
-#include "worker/tls/approach.h"
-#include "worker/tls/handoff.h"
+#include "worker/outbound/poller.h"
+#include "worker/self.h"
+#include "worker/tls/cipher.h"
 #include "worker/tls/handshake.h"
+#include "worker/tls/trust.h"
 
 #include <stdlib.h>
 
@@ -42,7 +43,7 @@ static void sites_replace(const config *c, ferry_in *in, problem *p) {
         site_share_sessions(s, ticket_key, id);
         fresh[count++] = (served){id, s};
     }
-    approach_trust(c, ferry_get_str(&files));
+    trust_set(ferry_get_str(&files));
     sites_free(sites, site_count);
     sites = fresh;
     site_count = count;
@@ -65,8 +66,11 @@ static void tls_catch_up(void) {
 }
 
 static bool tls_take(int socket, const arrival *a) {
-    for (size_t i = 0; i < site_count && !self.finishing; i++)
-        if (sites[i].listener_id == a->listener) return handshake_start(socket, sites[i].site, a);
+    for (size_t i = 0; i < site_count && !self.finishing; i++) {
+        if (sites[i].listener_id != a->listener) continue;
+        handshake_accept(socket, sites[i].site, a);
+        return true;
+    }
     fd_close(&socket);
     return false;
 }
@@ -75,36 +79,18 @@ void tls_secure(message *m) {
     char *host = reader_copy_string(&m->body);
     uint64_t deadline = ferry_get_u64(&m->body);
     if (m->fds.count == 2 && !self.finishing)
-        approach_start(packet_take_fd(&m->fds, 0), packet_take_fd(&m->fds, 1), host, deadline);
+        handshake_connect(packet_take_fd(&m->fds, 0), packet_take_fd(&m->fds, 1), host, deadline);
     free(host);
 }
 
-static bool tls_unfinished(void) {
-    return relay_count();
-}
-
 int tls_start(channel *to_master, int inbox, problem *p) {
-    static turn_source source = {.has_work = handshake_has_work,
-                                 .run = handshake_run,
-                                 .flush = handoff_flush,
-                                 .unfinished = tls_unfinished};
-    if (libssl_load(p)) return FERRY_EFAILED;
+    if (libssl_load(p) || cipher_load(p) || poller_start(p)) return FERRY_EFAILED;
     master = to_master;
-    turn_add_source(&source);
-    handoff_start(master, inbox);
-    inbox_start(inbox, (inbox_taker){.prepare = tls_catch_up, .take = tls_take, .descriptors = 2});
+    handshake_start(master, inbox);
+    inbox_start(inbox, (inbox_taker){.prepare = tls_catch_up, .take = tls_take});
     return 0;
 }
 
 void tls_stop(void) {
     handshake_drop_all();
-    approach_drop_all();
-    handoff_drop_all();
-}
-
-int tls_finish(void) {
-    uint32_t cut = relay_cut_all();
-    counters_add(&self.seat->counters, COUNTER_closed_deadline, cut);
-    if (cut) log_error("out of time: abandoning %u connections", cut);
-    return cut ? FERRY_ETIMEOUT : 0;
 }

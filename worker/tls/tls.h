@@ -1,4 +1,4 @@
-/* A TLS worker: it shakes hands with the master's new connections, and relays their plaintext. */
+/* A TLS worker: it shakes hands for new connections, and hands them on with their keys. */
 #pragma once
 
 #include "shared/base/problem.h"
@@ -12,8 +12,5 @@ void tls_certify(ferry_in *in);
 /* MESSAGE_SECURE. */
 void tls_secure(message *m);
 
-/* Drops the handshakes, since nobody is left to serve them. Relays go on until they end. */
+/* Drops the handshakes, since nobody is left to serve them. */
 void tls_stop(void);
-
-/* Cuts the relays that are left. Fails if any had output to deliver. */
-int tls_finish(void);

@@ -2,7 +2,7 @@
 import bisect
 import collections
 
-from chaos.history import TASK_WORKER
+from chaos.history import TASK_WORKER, TLS_WORKER
 from support.tls import is_tls
 
 
@@ -13,10 +13,12 @@ def kills_between(history, began, ended):
 
 
 def takes(kill, session):
-    if session.id in kill.held or session.port in kill.ports:
-        return True
-    # Until the module has met a TLS client, nothing tells which workers have it.
-    return not session.counts and is_tls(session.scheme) and kill.role != TASK_WORKER
+    # Until the module has met a TLS client, nothing tells which process has it.
+    on_its_way = is_tls(session.scheme) and not session.counts
+    if kill.role == TLS_WORKER:
+        return on_its_way
+    return (session.id in kill.held or session.port in kill.ports
+            or (on_its_way and kill.role != TASK_WORKER))
 
 
 def check_connections(history):

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, field
 
 TASK_WORKER = "task"
+TLS_WORKER = "tls"
 
 
 @dataclass

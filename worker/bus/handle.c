@@ -53,7 +53,7 @@ static int watch_restore(ferry_ctx *ctx, ferry_in *in) {
 roster watch_roster = {.kind = {"watch", roster_release, roster_save, watch_restore, NULL}};
 
 int ferry_watch(ferry_ctx *ctx, ferry_handle other) {
-    if (!ctx || ctx->removed || !conn_is_live(ctx->conn)) return FERRY_ECLOSED;
+    if (!ctx_is_live(ctx)) return FERRY_ECLOSED;
     if (!ctx->handler->hooks.gone || !other) return FERRY_EINVAL;
     roster_join(&watch_roster, ctx, map_number(&other));
     if (handles_watch(self.commons.handles, other)) return 0;

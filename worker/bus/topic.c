@@ -31,7 +31,7 @@ roster topic_roster = {
     .kind = {"subscription", roster_release, roster_save, subscription_restore, NULL}};
 
 int ferry_subscribe(ferry_ctx *ctx, ferry_str topic) {
-    if (!ctx || ctx->removed || !conn_is_live(ctx->conn)) return FERRY_ECLOSED;
+    if (!ctx_is_live(ctx)) return FERRY_ECLOSED;
     if (!ctx->handler->hooks.encode && !ctx->handler->hooks.message) return FERRY_EINVAL;
     return roster_join(&topic_roster, ctx, topic);
 }

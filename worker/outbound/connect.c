@@ -70,7 +70,7 @@ static int owner_check(ferry_ctx *owner, problem *p) {
         return FERRY_EROLE;
     }
     if (!owner) return 0;
-    if (owner->removed || !conn_is_live(owner->conn)) {
+    if (!ctx_is_live(owner)) {
         problem_set(p, "its owner has closed");
         return FERRY_ECLOSED;
     }

@@ -85,7 +85,7 @@ static foreign *foreign_new(int fd) {
 int ferry_poll(ferry_ctx *ctx, int fd, int events, ferry_poll_fn *ready, void *arg) {
     if (!self_on_loop || !poller_is_available()) return FERRY_EROLE;
     if (fd < 0 || !ready || (events & ~(FERRY_READABLE | FERRY_WRITABLE))) return FERRY_EINVAL;
-    if (ctx && (ctx->removed || !conn_is_live(ctx->conn))) return FERRY_ECLOSED;
+    if (ctx && !ctx_is_live(ctx)) return FERRY_ECLOSED;
     if (!events) {
         ferry_poll_stop(fd);
         return 0;

@@ -107,10 +107,6 @@ ferry_ctx *ferry_find(ferry_ctx *ctx, const char *name) {
     return at;
 }
 
-static bool ctx_is_editable(const ferry_ctx *ctx) {
-    return ctx && !ctx->removed && conn_is_live(ctx->conn);
-}
-
 static ferry_ctx *ctx_insert(conn *c, ferry_ctx *prev, const char *name) {
     const handler *h = handler_find(name);
     size_t count = 0;
@@ -127,11 +123,11 @@ static ferry_ctx *ctx_add(conn *c, ferry_ctx *prev, const char *name) {
 }
 
 ferry_ctx *ferry_add_before(ferry_ctx *ctx, const char *name) {
-    return ctx_is_editable(ctx) ? ctx_add(ctx->conn, ctx->prev, name) : NULL;
+    return ctx_is_live(ctx) ? ctx_add(ctx->conn, ctx->prev, name) : NULL;
 }
 
 ferry_ctx *ferry_add_after(ferry_ctx *ctx, const char *name) {
-    return ctx_is_editable(ctx) ? ctx_add(ctx->conn, ctx, name) : NULL;
+    return ctx_is_live(ctx) ? ctx_add(ctx->conn, ctx, name) : NULL;
 }
 
 ferry_ctx *ferry_add_last(ferry_ctx *ctx, const char *name) {
@@ -157,14 +153,14 @@ static void ctx_pass_input_on(ferry_ctx *ctx) {
 }
 
 int ferry_remove(ferry_ctx *ctx) {
-    if (!ctx_is_editable(ctx)) return FERRY_ECLOSED;
+    if (!ctx_is_live(ctx)) return FERRY_ECLOSED;
     ctx_unlink(ctx);
     ctx_pass_input_on(ctx);
     return 0;
 }
 
 ferry_ctx *ferry_replace(ferry_ctx *ctx, const char *name) {
-    ferry_ctx *successor = ctx_is_editable(ctx) ? ctx_insert(ctx->conn, ctx, name) : NULL;
+    ferry_ctx *successor = ctx_is_live(ctx) ? ctx_insert(ctx->conn, ctx, name) : NULL;
     if (!successor) return NULL;
     ctx_unlink(ctx);
     ctx_open(successor);

@@ -23,6 +23,11 @@ struct ferry_ctx {
     alignas(max_align_t) unsigned char state[];
 };
 
+/* Whether it is in the pipeline of a live connection, and so may be edited or have attachments. */
+static inline bool ctx_is_live(const ferry_ctx *ctx) {
+    return ctx && !ctx->removed && conn_is_live(ctx->conn);
+}
+
 static inline scope ctx_enter(const ferry_ctx *ctx) {
     return scope_switch((scope){ctx->conn, ctx->handler->entry.id});
 }

@@ -53,7 +53,7 @@ static handler_timer *handler_timer_of(ferry_ctx *ctx, uint32_t tag) {
 }
 
 int ferry_timer_start(ferry_ctx *ctx, uint32_t tag, uint64_t delay, uint64_t period) {
-    if (!ctx || ctx->removed || !conn_is_live(ctx->conn)) return FERRY_ECLOSED;
+    if (!ctx_is_live(ctx)) return FERRY_ECLOSED;
     if (!ctx->handler->hooks.timer || period > INT64_MAX) return FERRY_EINVAL;
     handler_timer *h = handler_timer_of(ctx, tag);
     h->period = period;

@@ -110,11 +110,13 @@ def test_a_singleton_starts_once_ticks_through_reloads_and_returns_after_a_crash
     assert server.log.count("has opened") == 2
 
 
-def test_a_singleton_that_crashes_as_it_opens_waits_longer_each_time(start):
-    server = start(modules=["demo", "actors"], workers=2)
+def test_a_singleton_that_crashes_as_it_opens_waits_longer_each_time(start, gate):
+    server = start(modules=["demo", module("actors", singleton="main", fatal_gate=gate.name)],
+                   workers=2)
     server.expect_crash()
-    server.configure(modules=["demo", module("actors", singleton="main", on_open="exit")])
-    server.command("reload")  # whether it ends before the first crash is a matter of timing
+    owner = describe(server.rpc(), "main", "clock").pid
+    gate.open()
+    server.kill(owner)
 
     def openings():
         return [datetime.datetime.fromisoformat(each).timestamp()

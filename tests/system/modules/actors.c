@@ -137,7 +137,8 @@ static void tally_close(ferry_ctx *ctx) {
 static int clock_open(ferry_ctx *ctx) {
     ferry_str key = ferry_actor_key(ctx);
     ferry_log(FERRY_INFO, "the clock \"%.*s\" has opened", (int)key.len, key.ptr);
-    fault_raise(ferry_cstr(ferry_handler_arg(ctx)));
+    const char *fatal_gate = ferry_handler_arg(ctx);
+    if (fatal_gate && gate_is_open(ferry_cstr(fatal_gate))) _exit(3);
     return ferry_timer_start(ctx, 0, 5, 5);
 }
 
@@ -151,7 +152,7 @@ FERRY_MODULE(m) {
                 .close = tally_close);
     FERRY_ACTOR(m, "brief", 2, .state = LEDGER_STATE, .close = brief_close);
     FERRY_ACTOR(m, "clock", 2, .state = LEDGER_STATE,
-                .arg = (void *)ferry_setting(m, "on_open", ""), .open = clock_open,
+                .arg = (void *)ferry_setting(m, "fatal_gate", NULL), .open = clock_open,
                 .timer = clock_tick);
     const char *singleton = ferry_setting(m, "singleton", NULL);
     if (singleton) ferry_actor_singleton(m, "clock", singleton);

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.build import SOURCES, compile_shared
+from support.failing import Plan
 from support.peers import mock_resolver
 from support.server import Server
 from support.wait import Gate
@@ -80,6 +81,11 @@ def new_gate(folder):
 @pytest.fixture
 def gate(new_gate):
     return new_gate()
+
+
+@pytest.fixture
+def plan(folder):
+    return Plan(folder)
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,44 @@
 """At the descriptor limit, as a user whom the kernel holds to it."""
+import contextlib
+import itertools
+import os
 import re
 import resource
+import subprocess
+import sys
 import time
+
+import pytest
 
 from support import process
 from support.build import scaled
 from support.client import Rpc
 from support.counter import counters, generations, marked, release
 from support.load import Load, background
-from support.wait import PATIENCE
+from support.wait import PATIENCE, wait_for
+
+# The kernel counts descriptors in flight for each user. This keeps 200 there until its input ends.
+HOARDER = """
+import socket, sys
+ends = socket.socketpair()
+print(socket.send_fds(ends[0], [b"x"], [0] * 200))
+sys.stdin.read()
+"""
 
 
 def limited(descriptors):
     return {"unprivileged": True, "prefix": ["prlimit", f"--nofile={descriptors}"]}
+
+
+@contextlib.contextmanager
+def room_for(pid, count):
+    """Lowers a process's limit until it can open only so many more descriptors."""
+    limits, used = resource.prlimit(pid, resource.RLIMIT_NOFILE), os.listdir(f"/proc/{pid}/fd")
+    free = (number for number in itertools.count() if str(number) not in used)
+    limit = next(itertools.islice(free, count, None))
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
+    yield
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
 
 
 def test_past_the_limit_clients_wait_their_turn_at_no_cost(start):
@@ -43,25 +69,60 @@ def test_a_master_with_no_descriptor_left_waits_and_recovers(start):
     server = start()
     first, url = server.rpc(), server.url()
     assert first.call("count") == 1
-    soft, hard = resource.prlimit(server.pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (3, hard))
-    crowd = [server.adopt(Rpc(url)) for _ in range(20)]
-    server.wait_log("cannot accept")
-    cpu = process.cpu_seconds(server.pid)
-    time.sleep(0.4)
-    assert process.cpu_seconds(server.pid) - cpu < 0.1 and len(server.log.splitlines()) < 15
-    assert first.call("count") == 2
-    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (soft, hard))
+    wait_for(lambda: process.descriptors(server.pid).count("socket:TCP") == 1, "the hand-over's end")
+    with room_for(server.pid, 0):
+        crowd = [server.adopt(Rpc(url)) for _ in range(20)]
+        server.wait_log("cannot accept")
+        cpu = process.cpu_seconds(server.pid)
+        time.sleep(0.4)
+        assert process.cpu_seconds(server.pid) - cpu < 0.1 and len(server.log.splitlines()) < 15
+        assert first.call("count") == 2
     assert [client.call("count") for client in crowd] == [1] * 20
 
 
-def test_a_worker_stopped_during_a_burst_loses_no_connection(start):
-    server = start(**limited(200), workers=3)
-    with server.frozen(server.pids()[0]), server.frozen(server.pids()[1]):
-        crowd = [server.rpc() for _ in range(300)]
-        ids = [client.begin("add", 1, 2) for client in crowd]
-        assert crowd[0].result(ids[0]) == 3
-    assert [client.result(each) for client, each in zip(crowd[1:], ids[1:])] == [3] * 299
+def test_a_worker_stopped_during_a_burst_loses_no_connection(start, plan):
+    server = start(**limited(200), env=plan.env, workers=3, stall_skip="20s")
+    url, (stopped, *others) = server.url(), server.pids()
+    with server.frozen(stopped):
+        with server.frozen(others[0]), server.frozen(others[1]):
+            crowd = [server.adopt(Rpc(url)) for _ in range(300)]
+            ids = [client.begin("add", 1, 2) for client in crowd]
+            wait_for(lambda: plan.too_many_references, "the kernel to refuse more in flight")
+        server.wait_counter("calls", 150)
+    assert [client.result(each) for client, each in zip(crowd, ids)] == [3] * 300
+    assert server.counter("connections_dropped") == 0
+
+
+def test_a_mass_move_with_too_many_descriptors_in_flight_loses_no_connection(start, plan, gate):
+    server = start(**release(on_save=gate.name), **limited(150), env=plan.env, workers=2)
+    clients = marked(counters(server, 200))
+    reloading = background(server.reload)
+    gate.wait()
+    with subprocess.Popen([sys.executable, "-uc", HOARDER], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, cwd="/", **server.user) as hoarder:
+        assert hoarder.stdout.readline()
+        before = plan.too_many_references
+        gate.open()
+        wait_for(lambda: plan.too_many_references > before, "the kernel to refuse more in flight")
+    reloading.result(PATIENCE)
+    server.settle()
+    assert set(generations(clients)) == {2}
+
+
+@pytest.mark.parametrize("short", ["master", "receiver"])
+def test_a_batch_cut_short_at_the_descriptor_limit_is_offered_again(start, plan, gate, short):
+    server = start(**release(on_save=gate.name), env=plan.env)
+    clients = marked(counters(server, 40))
+    reloading = background(server.reload)
+    sender = gate.wait()
+    [receiver] = set(server.pids()) - {sender}
+    with room_for(server.pid if short == "master" else receiver, 1):
+        gate.open()
+        wait_for(lambda: plan.truncations, "the kernel to drop descriptors")
+        assert 1 in generations(clients)
+    reloading.result(PATIENCE)
+    server.settle()
+    assert set(generations(clients)) == {2}
 
 
 def test_a_worker_stopped_during_a_mass_move_loses_no_connection(start, gate):

@@ -1,50 +1,18 @@
 """System calls that fail, on the paths of accepting, moving, taking snapshots and logging."""
-import contextlib
 import errno
-import mmap
 import os
-import struct
+import re
+import signal
 
 import msgpack
 import pytest
 
-from support import audit, web
-from support.build import KIB, module_path
+from support import audit, process, web
+from support.build import KIB
 from support.client import pattern
 from support.load import background
+from support.server import module
 from support.wait import PATIENCE, wait_for
-
-
-class Plan:
-    """Tells modules/failing.c what is to fail."""
-
-    def __init__(self, path):
-        path.write_bytes(bytes(mmap.PAGESIZE))
-        with path.open("r+b") as file:
-            self._memory = mmap.mmap(file.fileno(), 0)
-        self.env = {"LD_PRELOAD": str(module_path("failing")), "FAILING_PLAN": str(path),
-                    "ASAN_OPTIONS": "verify_asan_link_order=0"}
-
-    @property
-    def failures(self):
-        return struct.unpack_from("I", self._memory, 8)[0]
-
-    @contextlib.contextmanager
-    def failing(self, call, error, percent=50, only_master=False):
-        """`error` is a name from errno.h, or "short"."""
-        code = -1 if error == "short" else getattr(errno, error)
-        struct.pack_into("IIiI32s", self._memory, 4, 0, 0, code, only_master, call.encode())
-        self._memory[0] = percent
-        try:
-            yield
-        finally:
-            self._memory[0] = 0
-        assert self.failures, f"no {call} has failed"
-
-
-@pytest.fixture
-def plan(folder):
-    return Plan(folder / "plan")
 
 
 @pytest.fixture
@@ -63,9 +31,10 @@ def expect_count(clients, count):
 
 
 @pytest.mark.parametrize("call, errors", [
-    ("accept4", "EMFILE ENFILE ENOMEM ENOBUFS EAGAIN EINTR ECONNABORTED"),
+    ("accept4", "EMFILE ENFILE ENOMEM ENOBUFS ENOSPC EAGAIN EINTR ECONNABORTED EPROTO EPERM"),
     ("sendmsg", "ETOOMANYREFS ENOMEM ENOBUFS EAGAIN EINTR"),
-    ("recvmsg", "ENOMEM EINTR")])
+    ("recvmsg", "ENOMEM EAGAIN EINTR"),
+    ("poll", "ENOMEM EINTR")])
 def test_no_new_connection_is_lost(server, plan, call, errors):
     for error in errors.split():
         with plan.failing(call, error):
@@ -86,6 +55,23 @@ def test_connections_wait_while_nothing_can_be_accepted(server, plan):
     assert client.result(call) == 3
 
 
+@pytest.mark.parametrize("error", ["ENOSPC", "EPERM"])
+def test_an_accept_that_keeps_failing_does_not_spin(server, plan, error):
+    with plan.failing("accept4", error, percent=100):
+        client = server.rpc()
+        server.wait_log(f"cannot accept: {errno_text(error)}")
+    assert client.call("count") == 1
+
+
+def test_the_admin_listener_outlasts_passing_failures(start, plan):
+    server = start(env=plan.env, admin="http://127.0.0.1:0")
+    url = server.status()["admin"]
+    for call, error in [("accept4", "EMFILE"), *(
+            ("write to a socket", each) for each in ("short", "EAGAIN", "EINTR", "ENOBUFS"))]:
+        with plan.failing(call, error, only_master=True), web.Http(url) as client:
+            assert b"\nferry_ready 1\n" in client.ok("/metrics")
+
+
 def test_a_command_gets_through_after_a_shortage(server, plan):
     with plan.failing("accept4", "EMFILE", percent=100):
         status = background(server.status)
@@ -102,8 +88,8 @@ def test_an_answer_waits_until_it_can_be_sent(server, plan):
 
 @pytest.mark.parametrize("call, error", [
     ("sendmsg", "ETOOMANYREFS"), ("sendmsg", "ENOMEM"), ("sendmsg", "EAGAIN"),
-    ("sendmsg", "EINTR"), ("recvmsg", "ENOMEM"), ("recvmsg", "EINTR"), ("write", "short"),
-    ("write", "EINTR"), ("read", "short"), ("read", "EINTR")])
+    ("sendmsg", "EINTR"), ("recvmsg", "ENOMEM"), ("recvmsg", "EINTR"), ("recvmsg", "EAGAIN"),
+    ("write", "short"), ("write", "EINTR"), ("read", "short"), ("read", "EINTR")])
 def test_a_reload_outlasts_a_passing_failure(server, plan, call, error):
     clients = newcomers(server)
     with plan.failing(call, error, percent=40):
@@ -126,9 +112,9 @@ def test_a_deploy_that_cannot_be_made_changes_nothing(server, plan, command):
     server.expect_errors("could not start")
     cases = [("memfd_create", "EMFILE"), ("memfd_create", "ENOMEM"), ("ftruncate", "ENOSPC"),
              ("write", "ENOSPC"), ("read", "EIO"), ("socketpair", "EMFILE"), ("fork", "EAGAIN"),
-             ("fork", "ENOMEM")]
+             ("fork", "ENOMEM"), ("open", "EMFILE"), ("open", "ENOMEM"), ("write", "ENOMEM")]
     if command == "reload":  # a new master needs one too, and finds the one that the old has freed
-        cases.append(("eventfd", "EMFILE"))
+        cases += [("eventfd", "EMFILE"), ("mmap", "ENOMEM")]
     for count, (call, error) in enumerate(cases, 2):
         with plan.failing(call, error, percent=100, only_master=True):
             assert errno_text(error) in server.fails(command), call
@@ -142,18 +128,41 @@ def errno_text(name):
     return os.strerror(getattr(errno, name))
 
 
-def test_a_large_state_waits_for_memory_to_move_in(server, plan):
+@pytest.mark.parametrize("call, error", [("memfd_create", "ENOMEM"), ("write", "ENOSPC"),
+                                         ("mmap", "ENOMEM")])
+def test_a_large_state_waits_for_memory_to_move_in(server, plan, call, error):
     client, payload = server.rpc(), pattern(600 * KIB)
     request = msgpack.packb([0, 7, "echo", [payload]])
     client.call("count")
     client.send(request[:-1])
-    server.expect_errors("reload failed")
-    with plan.failing("memfd_create", "ENOMEM", percent=20):
+    server.expect_errors("reload failed", "could not start")
+    with plan.failing(call, error, percent=10):
         wait_for(lambda: server.command("reload").returncode == 0, "a reload to get through")
         server.settle()
     client.send(request[-1:])
     assert client.result(7) == payload
     assert client.call("count") == 2
+
+
+def test_a_batch_that_can_be_neither_sent_nor_kept_is_offered_again(server, plan):
+    """A message that has to wait needs copies of its descriptors."""
+    clients = newcomers(server)
+    with plan.failing("sendmsg,fcntl", "ENOMEM", percent=60):
+        for count in 2, 3, 4:
+            server.reload()
+            server.settle()
+            expect_count(clients, count)
+
+
+def test_a_worker_whose_master_dies_before_its_main_does_not_stay(start, plan, gate):
+    server = start(env=plan.env)
+    server.configure(modules=[module("lifecycle", on_init=gate.name)])
+    with plan.failing("start", "EAGAIN", percent=100):
+        server.signal(signal.SIGHUP)
+        wait_for(lambda: len(process.children(server.pid)) == 4 and plan.failures, "new workers")
+        server.kill(server.pid)
+    gate.wait()
+    wait_for(lambda: not server.processes(), "the workers to exit")
 
 
 def test_a_worker_comes_back_once_it_can_be_started(server, plan):
@@ -182,3 +191,22 @@ def test_a_full_disk_costs_only_lines_of_the_log(start, plan, log_file):
     server.wait_log("afterwards.*\n")
     assert all(audit.LOG_LINE.match(line) for line in server.log.splitlines())
     assert server.log.count("?short-") == server.log.count("?EINTR-") == 10
+
+
+def test_lines_wait_for_a_pipe_and_a_failed_reopening_keeps_the_file(start, plan, folder):
+    file = folder / "ferry.log"
+    server = start(env=plan.env, modules=["probe"], log_file=file)
+    client = server.rpc()
+    for error in "EAGAIN", "EINTR":
+        with plan.failing("write to a pipe", error, percent=30):
+            client.call("log", f"despite {error}")
+    with plan.failing("write to a pipe", "ENOMEM", percent=100):
+        client.call("log", "in vain")
+    for error in "EMFILE", "ENOSPC":
+        with plan.failing("open", error, percent=100):
+            server.signal(signal.SIGUSR1)
+            wait_for(lambda: f"stays in use: {errno_text(error)}" in file.read_text(), "the cause")
+    client.call("log", "afterwards")
+    wait_for(lambda: "afterwards" in file.read_text(), "the last line")
+    assert re.search("(?s)despite EAGAIN.*despite EINTR.*lost 1 lines", file.read_text())
+    assert server.counter("log_lines_lost") == 1

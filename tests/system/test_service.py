@@ -18,10 +18,10 @@ from support import process, tls
 from support.build import ROOT
 from support.client import Rpc
 from support.load import Load, count_up
+from support.namespace import needs_root
 from support.server import NOBODY, module
 from support.wait import PATIENCE, wait_for
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 NOBODY_NAME = pwd.getpwuid(NOBODY).pw_name
 
 

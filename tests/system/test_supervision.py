@@ -4,7 +4,6 @@ import re
 import signal
 import socket
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,15 +11,9 @@ import pytest
 from support import process, web
 from support.client import address
 from support.load import Load, count_up
+from support.namespace import AS_PID_1, after, needs_namespaces
 from support.server import module
 from support.wait import wait_for
-
-UNSHARE = ["unshare", "--map-root-user", "--mount"]
-AS_PID_1 = [*UNSHARE, "--pid", "--fork", "--mount-proc"]
-
-needs_namespaces = pytest.mark.skipif(
-    subprocess.run([*AS_PID_1, "true"], capture_output=True).returncode != 0,
-    reason="user namespaces are not allowed here")
 
 
 def with_cpu_quota(cpus):
@@ -28,8 +21,8 @@ def with_cpu_quota(cpus):
     tree = re.search(r"^\S+ (\S+) cgroup2 ", Path("/proc/mounts").read_text(), re.M)
     if not tree:
         pytest.skip("cgroup2 is not mounted")
-    return [*UNSHARE, "sh", "-c", f"mount -t tmpfs none {tree[1]} && "
-            f'echo {int(cpus * 100000)} 100000 > {tree[1]}/cpu.max && exec "$@"', "sh"]
+    return after(f"mount -t tmpfs none {tree[1]}",
+                 f"echo {int(cpus * 100000)} 100000 > {tree[1]}/cpu.max")
 
 
 def test_status_lists_the_real_processes(start):

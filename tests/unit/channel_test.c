@@ -1,9 +1,11 @@
 /* Channels: order, size, descriptors, a full socket, and a peer that goes away. */
 #include "shared/ipc/channel.h"
+#include "shared/ipc/descriptor.h"
 #include "tests/unit/support.h"
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -120,4 +122,15 @@ TEST(a_paused_channel_delivers_nothing) {
     channel_drain(receiver);
     ck_assert_uint_eq(received, 3);
     close_pair();
+}
+
+TEST(a_descriptor_that_only_names_a_path_is_not_counted_as_free) {
+    struct rlimit before;
+    getrlimit(RLIMIT_NOFILE, &before);
+    ck_assert(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){48, before.rlim_max}));
+    for (int room = 48 - open_descriptors(); room >= 0; room--) {
+        ck_assert_uint_eq(fd_count_free(48), room);
+        ck_assert((open("/", O_PATH) >= 0) == (room > 0));
+    }
+    setrlimit(RLIMIT_NOFILE, &before);
 }

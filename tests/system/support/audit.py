@@ -46,9 +46,12 @@ class Descriptors:
             self._allowed[role] |= kinds
 
     def check(self, status, kept, timeout):
-        """Each process may hold `kept` descriptors more."""
+        """Each process may hold `kept` descriptors more, and there are no others."""
         wait_for(lambda: not self._leaks(status, kept),
                  lambda: f"leaked descriptors to close: {self._leaks(status, kept)}", timeout)
+        listed = _roles(self._master, status).keys()
+        wait_for(lambda: set(process.children(self._master)) <= listed,
+                 lambda: f"the master's children to be among {list(listed)}", timeout)
 
     def _leaks(self, status, kept):
         leaks = {}

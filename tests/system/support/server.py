@@ -48,9 +48,10 @@ class Server:
         self._flags, self._prefix, self._env = flags, prefix, env or {}
         self._popen = popen or {}
         self._process = self._descriptors = None
-        self._expected_errors, self._clients, self._urls, self._user = [], [], {}, {}
+        self._expected_errors, self._clients, self._urls = [], [], {}
+        self.user = {}  # the options that run a process as the server's user
         if unprivileged and os.geteuid() == 0:
-            self._user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+            self.user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
             os.chown(folder, NOBODY, NOBODY)
             self.binary = self._within_reach(binary)
         if text is None:
@@ -88,7 +89,7 @@ class Server:
 
     def _within_reach(self, path):
         """The build may lie where another user cannot read it."""
-        return Path(shutil.copy(path, self.folder)) if self._user else path
+        return Path(shutil.copy(path, self.folder)) if self.user else path
 
     # Starting and ending
 
@@ -100,7 +101,7 @@ class Server:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, cwd=self.folder,
                 env=os.environ | {"TMPDIR": str(self.folder)} | self._env, start_new_session=True,
-                **{"stderr": log} | self._user | self._popen)
+                **{"stderr": log} | self.user | self._popen)
         self.pid = self._process.pid
         return self
 
@@ -163,7 +164,7 @@ class Server:
     def command(self, *args):
         """Runs `ferry ARGS --control ...`. The result's `output` is both of its streams."""
         result = subprocess.run([self.binary, *args, "--control", self.control], cwd=self.folder,
-                                capture_output=True, text=True, timeout=2 * PATIENCE, **self._user)
+                                capture_output=True, text=True, timeout=2 * PATIENCE, **self.user)
         result.output = result.stdout + result.stderr
         assert not audit.SANITIZER_REPORT.search(result.stderr), result.stderr
         return result

@@ -49,27 +49,21 @@ int fd_write_all(int fd, ferry_str bytes) {
     return 0;
 }
 
-enum { WINDOW = 32 };
-
-/* poll takes an O_PATH descriptor for a closed one, so where any is in use, each is asked again. */
-static unsigned window_count_free(const struct pollfd *window, unsigned count) {
-    unsigned unknown = 0, closed = 0;
-    for (unsigned i = 0; i < count; i++) unknown += window[i].revents == POLLNVAL;
-    if (unknown == WINDOW) return WINDOW;
-    for (unsigned i = 0; i < count; i++)
-        closed += window[i].revents == POLLNVAL && fcntl(window[i].fd, F_GETFD) < 0;
-    return closed;
-}
-
-/* The highest numbers are the last to be used, so one poll nearly always does. */
+/* The highest numbers are the last to be used, so one poll nearly always finds them all free.
+ * It takes an O_PATH descriptor for a closed one, though, so nearer the limit each is checked. */
 unsigned fd_count_free(unsigned enough) {
-    struct pollfd window[WINDOW];
+    struct pollfd window[32];
     unsigned found = 0;
-    for (int next = getdtablesize(); next > 0 && found < enough;) {
-        unsigned count = 0;
-        while (next > 0 && count < WINDOW) window[count++] = (struct pollfd){.fd = --next};
+    for (int limit = getdtablesize(), next = limit; next > 0 && found < enough;) {
+        unsigned count = 0, unknown = 0;
+        bool highest = next == limit;
+        while (next > 0 && count < COUNT_OF(window))
+            window[count++] = (struct pollfd){.fd = --next};
         if (TEMP_FAILURE_RETRY(poll(window, count, 0)) < 0) break;
-        found += window_count_free(window, count);
+        for (unsigned i = 0; i < count; i++) unknown += window[i].revents == POLLNVAL;
+        if (highest && unknown == count && unknown >= enough) return unknown;
+        for (unsigned i = 0; i < count; i++)
+            found += window[i].revents == POLLNVAL && fcntl(window[i].fd, F_GETFD) < 0;
     }
     return found;
 }

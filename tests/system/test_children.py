@@ -23,16 +23,17 @@ def sleeper_of(worker):
 
 
 def signals(pid, kind):
-    bits = int(re.search(rf"^{kind}:\s*(\w+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1], 16)
+    status = Path(f"/proc/{pid}/status").read_text()
+    bits = int(re.search(rf"^{kind}:\s*(\w+)", status, re.M)[1], 16)
     return {each.name[3:] for each in signal.Signals if bits >> (each - 1) & 1}
 
 
 def expect_clean_children(server, client):
-    workers = {each["role"]: each["pid"] for each in server.settle()["workers"]}
+    wait_for(lambda: len(server.pids() + server.pids("task")) == 2, "the old workers to go")
     for method, role in ("run", "io"), ("task_run", "task"):
         for way in WAYS:
             call = client.begin(method, way)
-            child = sleeper_of(workers[role])
+            child = sleeper_of(*server.pids(role))
             wait_for(lambda: sorted(os.listdir(f"/proc/{child}/fd")) == ["0", "1", "2"],
                      lambda: f"{way} to have three descriptors: {process.descriptors(child)}")
             assert not signals(child, "SigBlk"), way

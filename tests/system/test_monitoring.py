@@ -8,6 +8,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from support import process, web
-from support.build import MIB, ROOT, SANITIZED, compile_shared, module_path
+from support.build import MIB, ROOT, SANITIZED, compile_shared, module_path, scaled
 from support.client import Connection
 from support.server import module
 from support.wait import PATIENCE, wait_for
@@ -319,3 +320,13 @@ def test_the_manual_has_every_family_and_a_working_example(watched, folder):
     families = set(re.findall(r"^# TYPE (ferry_\w+)", admin.get("/metrics")[1], re.M))
     assert counters < families
     assert [name for name in families - counters if f"`{name}`" not in page] == []
+
+
+@pytest.mark.skipif(scaled(True, False), reason="takes 30 s; set FERRY_FULL")
+def test_a_silent_visitor_of_the_admin_listener_is_closed_in_the_end(start):
+    server = start(admin="http://127.0.0.1:0")
+    first = server.adopt(web.Http(server.status()["admin"]))
+    time.sleep(0.5)  # so that the second has a deadline of its own
+    for visitor in first, server.adopt(web.Http(server.status()["admin"])):
+        visitor.socket.settimeout(30 + PATIENCE)
+        assert visitor.read_to_end() == b""

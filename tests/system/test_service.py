@@ -149,6 +149,16 @@ def test_a_socket_that_no_listener_names_is_reported_and_kept_for_a_reload(start
     assert server.rpc().call("add", 1, 2) == 3
 
 
+def test_what_systemd_passes_by_mistake_is_reported_and_harmless(start):
+    with socket.socket(type=socket.SOCK_DGRAM) as datagrams:
+        [copy], options = activated(datagrams)
+        server = start(env={"NOTIFY_SOCKET": "relative/path"}, **options)
+        os.close(copy)
+    assert "descriptor 3 from systemd is not a listening socket" in server.log
+    assert "$NOTIFY_SOCKET is not a Unix socket's address" in server.log
+    assert server.rpc().call("add", 1, 2) == 3
+
+
 def test_sockets_meant_for_another_process_are_not_taken(prepare):
     with socket.create_server(("127.0.0.1", 0)) as tcp:
         [copy], options = activated(tcp, pid=1)

@@ -55,6 +55,24 @@ def test_a_failed_start_gives_its_reason_once(prepare):
 def test_a_start_that_hangs_fails_at_the_deadline(prepare, gate):
     server = prepare(modules=[module("lifecycle", on_init=gate.name)], start_timeout="300ms")
     assert "start_timeout" in server.start_fails()
+    assert "start_timeout" in server.check().output
+
+
+def test_a_module_that_is_no_regular_file_is_refused(prepare, folder):
+    (folder / "folder.so").mkdir()
+    os.mkfifo(folder / "pipe.so")
+    for name, cause in ("folder.so", "Is a directory"), ("pipe.so", "Exec format error"):
+        assert f"{name}: {cause}" in prepare(modules=[folder / name]).check().output
+
+
+def test_a_worker_that_registers_other_things_than_its_generation_is_not_used(start, gate):
+    server = start(modules=["demo", module("lifecycle", register_gate=gate.name)])
+    gate.open()
+    server.expect_crash()
+    server.kill(*server.pids("task"))
+    server.wait_log("registered other things than the rest of its generation")
+    server.reload()
+    assert server.rpc().call("work", 0) == 0
 
 
 def test_a_crashed_worker_loses_only_its_own_connections_and_comes_back(start):

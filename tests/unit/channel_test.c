@@ -128,7 +128,9 @@ TEST(a_descriptor_that_only_names_a_path_is_not_counted_as_free) {
     struct rlimit before;
     getrlimit(RLIMIT_NOFILE, &before);
     ck_assert(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){48, before.rlim_max}));
-    for (int room = 48 - open_descriptors(); room >= 0; room--) {
+    int room = 0;
+    for (int fd = 0; fd < 48; fd++) room += fcntl(fd, F_GETFD) < 0;
+    for (; room >= 0; room--) {
         ck_assert_uint_eq(fd_count_free(48), room);
         ck_assert((open("/", O_PATH) >= 0) == (room > 0));
     }

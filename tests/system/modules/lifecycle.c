@@ -33,6 +33,8 @@ FERRY_MODULE(m) {
     crash_gate = ferry_cstr(ferry_setting(m, "crash_gate", ""));
     if (fault_raise(ferry_cstr(ferry_setting(m, "on_init", ""))))
         return ferry_module_fail(m, "no licence at init");
+    ferry_str register_gate = ferry_cstr(ferry_setting(m, "register_gate", ""));
+    if (register_gate.len && gate_is_open(register_gate)) ferry_counter(m, "extra", "A latecomer");
     ferry_on_start(m, start_first, m);
     ferry_on_start(m, start_second, NULL);
     ferry_on_stop(m, stop, "first");

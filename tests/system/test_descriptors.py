@@ -69,13 +69,14 @@ def test_a_master_with_no_descriptor_left_waits_and_recovers(start):
     server = start()
     first, url = server.rpc(), server.url()
     assert first.call("count") == 1
-    wait_for(lambda: process.descriptors(server.pid).count("socket:TCP") == 1, "the hand-over's end")
+    wait_for(lambda: process.descriptors(server.pid).count("socket:TCP") == 1, "the hand-over")
     with room_for(server.pid, 0):
         crowd = [server.adopt(Rpc(url)) for _ in range(20)]
         server.wait_log("cannot accept")
         cpu = process.cpu_seconds(server.pid)
         time.sleep(0.4)
-        assert process.cpu_seconds(server.pid) - cpu < 0.1 and len(server.log.splitlines()) < 15
+        assert process.cpu_seconds(server.pid) - cpu < 0.1
+        assert len(server.log.splitlines()) < 15
         assert first.call("count") == 2
     assert [client.call("count") for client in crowd] == [1] * 20
 

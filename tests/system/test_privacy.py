@@ -108,6 +108,12 @@ def test_a_default_folder_that_another_user_made_first_is_refused(prepare, folde
     assert f"{DEFAULT_FOLDER} is not this user's folder" in server.start_fails()
 
 
+@namespace.needs_namespaces
+def test_a_default_folder_that_cannot_be_made_is_named(prepare, folder):
+    server = with_default_control(prepare, folder, "mount -o remount,bind,ro /tmp")
+    assert f"cannot make {DEFAULT_FOLDER} for the control socket: Read-only" in server.start_fails()
+
+
 def test_a_link_at_a_sockets_path_is_neither_followed_nor_removed(prepare, folder):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as leftover:
         leftover.bind(str(folder / "leftover"))

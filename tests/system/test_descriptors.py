@@ -1,7 +1,5 @@
 """At the descriptor limit, as a user whom the kernel holds to it."""
 import contextlib
-import itertools
-import os
 import re
 import resource
 import subprocess
@@ -31,12 +29,10 @@ def limited(descriptors):
 
 
 @contextlib.contextmanager
-def room_for(pid, count):
-    """Lowers a process's limit until it can open only so many more descriptors."""
-    limits, used = resource.prlimit(pid, resource.RLIMIT_NOFILE), os.listdir(f"/proc/{pid}/fd")
-    free = (number for number in itertools.count() if str(number) not in used)
-    limit = next(itertools.islice(free, count, None))
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
+def out_of_descriptors(pid):
+    """Keeps a process from getting another."""
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
     yield
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
 
@@ -69,8 +65,7 @@ def test_a_master_with_no_descriptor_left_waits_and_recovers(start):
     server = start()
     first, url = server.rpc(), server.url()
     assert first.call("count") == 1
-    wait_for(lambda: process.descriptors(server.pid).count("socket:TCP") == 1, "the hand-over")
-    with room_for(server.pid, 0):
+    with out_of_descriptors(server.pid):
         crowd = [server.adopt(Rpc(url)) for _ in range(20)]
         server.wait_log("cannot accept")
         cpu = process.cpu_seconds(server.pid)
@@ -117,10 +112,10 @@ def test_a_batch_cut_short_at_the_descriptor_limit_is_offered_again(start, plan,
     reloading = background(server.reload)
     sender = gate.wait()
     [receiver] = set(server.pids()) - {sender}
-    with room_for(server.pid if short == "master" else receiver, 1):
+    with out_of_descriptors(server.pid if short == "master" else receiver):
         gate.open()
         wait_for(lambda: plan.truncations, "the kernel to drop descriptors")
-        assert 1 in generations(clients)
+        assert set(generations(clients)) == {1}
     reloading.result(PATIENCE)
     server.settle()
     assert set(generations(clients)) == {2}

@@ -182,6 +182,7 @@ static int worker_start(void) {
     if (orders.log >= 0) outlet_use(orders.log);
     if (orders.role == LAUNCH_TLS && orders.config->user) process_conceal();
     self.config = orders.config;
+    buffer_pool_start(self.config->max_worker_buffers / 8);
     self.generation = orders.generation;
     self.in_service = orders.in_service;
     if (orders.role != LAUNCH_CHECK && worker_take_seat()) return FERRY_EFAILED;
@@ -269,7 +270,6 @@ static int worker_finish(void) {
 
 int worker_main(int socket) {
     process_prepare(socket);
-    buffer_pool_start();
     if (loop_init(&trouble)) {
         log_error("%s", trouble.text);
         return LAUNCH_EXIT_FAILED;

@@ -1,10 +1,14 @@
-/* The memory behind buffers: blocks in powers of two, the smaller ones pooled by size. */
+/* The memory behind buffers: blocks in powers of two, pooled by size. */
 #include "shared/base/buffer.h"
 
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-enum { SMALLEST_ORDER = 7, POOLED_ORDER = 20, LARGEST_ORDER = 31, POOL_BYTES = 16 << 20 };
+enum { SMALLEST_ORDER = 7, LARGE_ORDER = 21, LARGEST_ORDER = 31 };
+
+/* Faulting a large block in costs several times as much as filling it. */
+enum { SMALL_POOL_BYTES = 16 << 20, LARGE_POOL_BYTES = 128 << 20 };
 
 /* A buffer that outgrows its first block is probably gathering a batch, and skips small sizes. */
 enum { BATCH_BYTES = 2048 };
@@ -17,28 +21,52 @@ typedef struct block {
 } block;
 
 static _Thread_local struct {
-    block *free[POOLED_ORDER + 1];
-    size_t room; /* bytes that the pool may still take */
+    block *free[LARGEST_ORDER + 1];
+    size_t room[2]; /* bytes that it may still take, in small blocks and in large ones */
     size_t live;
+    bool large_used; /* since it was last aged */
 } pool;
 
-void buffer_pool_start(void) {
+static size_t *pool_room(unsigned order) {
+    return &pool.room[order >= LARGE_ORDER];
+}
+
+void buffer_pool_start(size_t most) {
     buffer_pool_trim();
-    pool.room = POOL_BYTES;
+    *pool_room(SMALLEST_ORDER) = MIN(most, SMALL_POOL_BYTES);
+    *pool_room(LARGE_ORDER) = MIN(most, LARGE_POOL_BYTES);
 }
 
 static char *pool_take(unsigned order) {
-    block *found = order <= POOLED_ORDER ? pool.free[order] : NULL;
+    block *found = pool.free[order];
     if (!found) return NULL;
     ASAN_UNPOISON_MEMORY_REGION(found, (size_t)1 << order);
     pool.free[order] = found->next;
-    pool.room += (size_t)1 << order;
+    *pool_room(order) += (size_t)1 << order;
     return (char *)found;
 }
 
-void buffer_pool_trim(void) {
-    for (unsigned order = SMALLEST_ORDER; order <= POOLED_ORDER; order++)
+static void pool_empty(unsigned from) {
+    for (unsigned order = from; order <= LARGEST_ORDER; order++)
         while (pool.free[order]) free(pool_take(order));
+}
+
+void buffer_pool_trim(void) {
+    pool_empty(SMALLEST_ORDER);
+}
+
+void buffer_pool_age(void) {
+    if (!pool.large_used) pool_empty(LARGE_ORDER);
+    pool.large_used = false;
+}
+
+/* What has grown large will probably grow on, so it takes the largest block rather than be copied
+ * from one size to the next. */
+static unsigned pool_choose_large(unsigned order, bool growing) {
+    pool.large_used = true;
+    for (unsigned larger = LARGEST_ORDER; growing && larger > order; larger--)
+        if (pool.free[larger]) return larger;
+    return order;
 }
 
 size_t buffer_total(void) {
@@ -48,11 +76,11 @@ size_t buffer_total(void) {
 void buffer_release(buffer *b) {
     unsigned order = (unsigned)__builtin_ctz(b->capacity);
     pool.live -= b->capacity;
-    if (order <= POOLED_ORDER && b->capacity <= pool.room) {
+    if (b->capacity <= *pool_room(order)) {
         block *freed = (block *)b->data;
         freed->next = pool.free[order];
         pool.free[order] = freed;
-        pool.room -= b->capacity;
+        *pool_room(order) -= b->capacity;
         ASAN_POISON_MEMORY_REGION(freed + 1, b->capacity - sizeof *freed);
     } else {
         free(b->data);
@@ -106,5 +134,6 @@ char *buffer_grow(buffer *b, size_t room) {
     if (length && needed < BATCH_BYTES) needed = BATCH_BYTES;
     unsigned order = SMALLEST_ORDER;
     if (needed > 1U << SMALLEST_ORDER) order = 64 - (unsigned)__builtin_clzll(needed - 1);
+    if (order >= LARGE_ORDER) order = pool_choose_large(order, length >= room);
     return buffer_relocate(b, order);
 }

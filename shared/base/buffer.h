@@ -11,8 +11,12 @@ typedef struct buffer {
     uint32_t head, tail, capacity; /* the content is data[head..tail) */
 } buffer;
 
-/* Makes this thread keep freed blocks for reuse, so that steady traffic allocates nothing. */
-void buffer_pool_start(void);
+/* Makes this thread keep freed blocks for reuse, so that steady traffic allocates nothing. It keeps
+ * up to `most` bytes of small blocks, and as many of large ones. */
+void buffer_pool_start(size_t most);
+
+/* Frees the large blocks that are kept, if none has been wanted since the last call. */
+void buffer_pool_age(void);
 
 /* Gives this thread's kept blocks back to the allocator. */
 void buffer_pool_trim(void);

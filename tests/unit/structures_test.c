@@ -10,7 +10,7 @@
 TEST_EACH(a_buffer_is_a_queue_of_bytes, 4) {
     static char stream[1 << 22];
     random_seed(_i);
-    if (_i % 2) buffer_pool_start();
+    if (_i % 2) buffer_pool_start(SIZE_MAX);
     for (size_t i = 0; i < sizeof stream; i++) stream[i] = (char)(i * 31 + i / 251);
     buffer b = {0};
     for (size_t head = 0, tail = 0; tail < sizeof stream - 65536;) {
@@ -39,6 +39,21 @@ TEST_EACH(a_buffer_is_a_queue_of_bytes, 4) {
     buffer_free(&b);
     buffer_pool_trim();
     ck_assert_uint_eq(buffer_total(), 0);
+}
+
+TEST(a_large_block_is_kept_for_a_growing_buffer_until_nobody_wants_it) {
+    enum { MIB = 1 << 20 };
+    buffer_pool_start(SIZE_MAX);
+    for (int idle_periods = 0; idle_periods < 2; idle_periods++) {
+        buffer b = {0};
+        REQUIRE(buffer_reserve(&b, 8 * MIB));
+        buffer_free(&b);
+        for (int i = 0; i <= idle_periods; i++) buffer_pool_age();
+        for (int i = 0; i < 2; i++) REQUIRE(!buffer_append(&b, repeated('x', MIB).ptr, MIB));
+        ck_assert_uint_eq(b.capacity, idle_periods ? 2 * MIB : 8 * MIB);
+        buffer_free(&b);
+    }
+    buffer_pool_trim();
 }
 
 TEST(a_buffer_refuses_the_impossible_and_stays_small_in_steady_use) {

@@ -2,6 +2,7 @@
  * libuv's phases, and a task that waits can step the loop itself. */
 #include "worker/loop/loop.h"
 
+#include "shared/base/buffer.h"
 #include "shared/base/clock.h"
 #include "worker/loop/turn.h"
 #include "worker/loop/wheel.h"
@@ -87,6 +88,7 @@ static bool alarm_set(void) {
 }
 
 static void tidy_check(timer *t) {
+    buffer_pool_age();
     if (turns - tidy.turns > QUIET_TURNS) return;
     turn_tidy();
     malloc_trim(0);

@@ -74,8 +74,11 @@ else()
   ferry_part(ferry_shared_whole shared)
   ferry_part(ferry_worker_whole worker "modules/|harness/")
   set(whole -O3 -flto)
-  if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    list(APPEND whole -mstringop-strategy=libcall) # `rep stos` is slow to start on a small struct
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND whole --param=inline-unit-growth=150) # the default runs out before the hot paths
+    if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+      list(APPEND whole -mstringop-strategy=libcall) # `rep stos` is slow to start on a small struct
+    endif()
   endif()
   target_compile_options(ferry_shared_whole PRIVATE ${whole})
   target_compile_options(ferry_worker_whole PRIVATE ${whole})

@@ -107,7 +107,7 @@ static void call_take_message(call *c, ferry_str message) {
         return;
     }
     if (kind != RPC_RESPONSE) return;
-    if (scan_deeper_than(in.at, reader_rest(&in).len, SCAN_DEEPEST)) {
+    if (scan_depth(in.at, reader_rest(&in).len) > SCAN_DEEPEST) {
         call_fail(c, "sent a reply that nests too deep");
         return;
     }

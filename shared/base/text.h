@@ -1,4 +1,4 @@
-/* Comparing and printing borrowed strings. */
+/* Comparing, copying and printing borrowed strings. */
 #pragma once
 
 #include <ferry.h>
@@ -18,6 +18,30 @@ static inline bool text_equal(ferry_str a, ferry_str b) {
     if (a.len < 4) return a.len >= 2 ? text_ends_equal(a, b, 2) : !a.len || *a.ptr == *b.ptr;
     if (a.len < 8) return text_ends_equal(a, b, 4);
     return a.len <= 16 ? text_ends_equal(a, b, 8) : memcmp(a.ptr, b.ptr, a.len) == 0;
+}
+
+static inline void text_put_ends(char *to, ferry_str text, size_t width) {
+    memcpy(to, text.ptr, width);
+    memcpy(to + text.len - width, text.ptr + text.len - width, width);
+}
+
+/* The same for a copy. Returns the end of it. */
+static inline __attribute__((always_inline)) char *text_put(char *to, ferry_str text) {
+    if (text.len > 64)
+        memcpy(to, text.ptr, text.len);
+    else if (text.len > 32)
+        text_put_ends(to, text, 32);
+    else if (text.len >= 16)
+        text_put_ends(to, text, 16);
+    else if (text.len >= 8)
+        text_put_ends(to, text, 8);
+    else if (text.len >= 4)
+        text_put_ends(to, text, 4);
+    else if (text.len >= 2)
+        text_put_ends(to, text, 2);
+    else if (text.len)
+        *to = *text.ptr;
+    return to + text.len;
 }
 
 static inline ferry_str text_from(const char *text) {

@@ -1,6 +1,8 @@
 /* A ring of records with one writer. */
 #include "shared/bus/stream.h"
 
+#include "shared/base/text.h"
+
 #include <sys/param.h>
 
 typedef struct header {
@@ -62,10 +64,6 @@ static char *writer_advance(stream_writer *w, size_t size) {
     return at;
 }
 
-static char *put_part(char *at, ferry_str part) {
-    return part.len ? mempcpy(at, part.ptr, part.len) : at;
-}
-
 int stream_put(stream_writer *w, const record *r) {
     header h = {(uint32_t)r->payload.len,
                 (uint16_t)r->name.len,
@@ -93,7 +91,7 @@ int stream_put(stream_writer *w, const record *r) {
     to->target = h.target;
     to->token = h.token;
     __builtin_prefetch(at + PREFETCH_BYTES, 1);
-    put_part(put_part(put_part(at + sizeof h, r->name), r->key), r->payload);
+    text_put(text_put(text_put(at + sizeof h, r->name), r->key), r->payload);
     return 0;
 }
 

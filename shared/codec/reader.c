@@ -7,18 +7,15 @@
 
 static const ferry_str nothing = {"", 0};
 
-static inline token reader_look(const ferry_in *in) {
+/* Steps over the head of a value of either kind, or fails and yields an all-zero token. Inlined, it
+ * shrinks to the few forms that those kinds have. */
+static inline __attribute__((always_inline)) token reader_expect(ferry_in *in, ferry_kind kind,
+                                                                 ferry_kind other) {
     size_t left = (size_t)(in->end - in->at);
-    if (UNLIKELY(!left)) return (token){0};
-    token t = token_read(in->at, left);
+    token t = LIKELY(left) ? token_read(in->at, left) : (token){0};
     /* Counts are held to the bytes left too, so a caller may size an allocation by one. */
-    if (UNLIKELY(!t.head || token_body(t) + token_children(t) > left - t.head)) return (token){0};
-    return t;
-}
-
-/* Steps over the head if the value is `acceptable`, and yields an all-zero token if not. */
-static inline token reader_accept(ferry_in *in, token t, bool acceptable) {
-    if (UNLIKELY(!acceptable)) {
+    if (UNLIKELY((t.kind != kind && t.kind != other) || !t.head ||
+                 token_body(t) + token_children(t) > left - t.head)) {
         reader_fail(in, FERRY_EARGS);
         return (token){0};
     }
@@ -26,16 +23,12 @@ static inline token reader_accept(ferry_in *in, token t, bool acceptable) {
     return t;
 }
 
-static inline token reader_expect(ferry_in *in, ferry_kind kind) {
-    token t = reader_look(in);
-    return reader_accept(in, t, t.kind == kind);
-}
-
 static __attribute__((noinline)) uint64_t reader_wide_integer(ferry_in *in, int64_t lowest,
                                                               uint64_t highest) {
-    token t = reader_look(in);
-    bool fits = t.negative ? (int64_t)t.value >= lowest : t.value <= highest;
-    return reader_accept(in, t, t.kind == FERRY_INT && fits).value;
+    token t = reader_expect(in, FERRY_INT, FERRY_INT);
+    if (LIKELY(t.negative ? (int64_t)t.value >= lowest : t.value <= highest)) return t.value;
+    reader_fail(in, FERRY_EARGS);
+    return 0;
 }
 
 /* The short forms fit every type, and need no stack frame. */
@@ -51,22 +44,22 @@ static inline uint64_t reader_integer(ferry_in *in, int64_t lowest, uint64_t hig
     return reader_wide_integer(in, lowest, highest);
 }
 
-static ferry_str reader_body(ferry_in *in, token t) {
+static inline ferry_str reader_body(ferry_in *in, token t) {
     if (!t.head) return nothing;
     in->at += t.value;
     return (ferry_str){(const char *)in->at - t.value, t.value};
 }
 
 ferry_kind ferry_peek(const ferry_in *in) {
-    return (ferry_kind)reader_look(in).kind;
+    return reader_more(in) ? (ferry_kind)token_kinds[*in->at] : FERRY_END;
 }
 
 void ferry_get_nil(ferry_in *in) {
-    reader_expect(in, FERRY_NIL);
+    reader_expect(in, FERRY_NIL, FERRY_NIL);
 }
 
 bool ferry_get_bool(ferry_in *in) {
-    return reader_expect(in, FERRY_BOOL).value;
+    return reader_expect(in, FERRY_BOOL, FERRY_BOOL).value;
 }
 
 int32_t ferry_get_i32(ferry_in *in) {
@@ -86,8 +79,7 @@ uint64_t ferry_get_u64(ferry_in *in) {
 }
 
 double ferry_get_double(ferry_in *in) {
-    token t = reader_look(in);
-    t = reader_accept(in, t, t.kind == FERRY_FLOAT || t.kind == FERRY_INT);
+    token t = reader_expect(in, FERRY_FLOAT, FERRY_INT);
     if (t.kind != FERRY_FLOAT) return t.negative ? (double)(int64_t)t.value : (double)t.value;
     union {
         uint32_t bits;
@@ -101,22 +93,21 @@ double ferry_get_double(ferry_in *in) {
 }
 
 ferry_str ferry_get_str(ferry_in *in) {
-    token t = reader_look(in);
-    return reader_body(in, reader_accept(in, t, t.kind == FERRY_STRING || t.kind == FERRY_BINARY));
+    return reader_body(in, reader_expect(in, FERRY_STRING, FERRY_BINARY));
 }
 
 ferry_str ferry_get_ext(ferry_in *in, int8_t *type) {
-    token t = reader_expect(in, FERRY_EXT);
+    token t = reader_expect(in, FERRY_EXT, FERRY_EXT);
     *type = (int8_t)(t.head ? in->at[-1] : 0);
     return reader_body(in, t);
 }
 
 uint32_t ferry_get_array(ferry_in *in) {
-    return (uint32_t)reader_expect(in, FERRY_ARRAY).value;
+    return (uint32_t)reader_expect(in, FERRY_ARRAY, FERRY_ARRAY).value;
 }
 
 uint32_t ferry_get_map(ferry_in *in) {
-    return (uint32_t)reader_expect(in, FERRY_MAP).value;
+    return (uint32_t)reader_expect(in, FERRY_MAP, FERRY_MAP).value;
 }
 
 ferry_str ferry_get_packed(ferry_in *in) {

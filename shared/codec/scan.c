@@ -1,4 +1,4 @@
-/* Measures the nesting of msgpack values that are known to be whole. */
+/* Steps over msgpack values, and measures their nesting on the way. */
 #include "shared/codec/scan.h"
 
 #define SIXTEEN(size)                                                                              \
@@ -17,20 +17,56 @@ const uint8_t scan_plain_sizes[256] = {
 };
 /* clang-format on */
 
-bool scan_deeper_than(const uint8_t *bytes, size_t length, size_t depth) {
-    uint64_t outer[SCAN_DEEPEST], owed = UINT64_MAX;
-    size_t open = 0;
-    MUST(depth <= SCAN_DEEPEST);
-    for (size_t offset = 0; offset < length;) {
-        token t = token_read(bytes + offset, length - offset);
-        offset += t.head + token_body(t);
-        owed--;
-        if (t.kind == FERRY_ARRAY || t.kind == FERRY_MAP) {
-            if (open == depth) return true;
-            outer[open++] = owed;
-            owed = token_children(t);
+/* The containers that may be open. Each ends when the count of values owed falls to its mark, and
+ * only a container raises that count, so nothing need be done between two of them. */
+typedef struct nesting {
+    size_t open, deepest;
+    uint64_t *marks;
+} nesting;
+
+/* `owed` leaves out the container itself. */
+static inline void nesting_enter(nesting *n, uint64_t owed) {
+    while (n->open && n->marks[n->open - 1] > owed) n->open--;
+    if (UNLIKELY(n->open > SCAN_DEEPEST)) return;
+    n->marks[n->open++] = owed;
+    if (n->open > n->deepest) n->deepest = n->open;
+}
+
+int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
+    uint64_t marks[SCAN_DEEPEST + 1], owed = s->owed;
+    nesting n = {.marks = marks};
+    size_t offset = s->offset;
+    for (; owed && offset < length; owed--) {
+        uint8_t first = bytes[offset];
+        if (first < 0x80) {
+            offset += 1;
+        } else if (first < 0xa0) {
+            nesting_enter(&n, owed - 1);
+            offset += 1;
+            owed += (first & 15U) << (first < 0x90);
+        } else if (first < 0xc0) {
+            offset += first - 0xa0U + 1;
+        } else if (scan_plain_sizes[first]) {
+            offset += scan_plain_sizes[first];
+        } else {
+            token t = token_read(bytes + offset, length - offset);
+            if (UNLIKELY(t.kind == FERRY_END)) return FERRY_EPROTOCOL;
+            if (UNLIKELY(!t.head)) break;
+            if (UNLIKELY(t.value > limit)) return FERRY_ETOOBIG;
+            if (t.kind == FERRY_ARRAY || t.kind == FERRY_MAP) nesting_enter(&n, owed - 1);
+            offset += t.head + token_body(t);
+            owed += token_children(t);
         }
-        while (!owed && open) owed = outer[--open];
     }
-    return false;
+    *s = (scan){offset, owed, s->depth + n.deepest};
+    /* Each value needs at least a byte. */
+    if (UNLIKELY(offset + owed > limit) && offset + owed > limit + scan_allowance(limit))
+        return FERRY_ETOOBIG;
+    return owed || offset > length ? SCAN_MORE : 0;
+}
+
+size_t scan_depth(const uint8_t *bytes, size_t length) {
+    scan all = {.owed = length};
+    scan_continue(&all, bytes, length, length);
+    return all.depth;
 }

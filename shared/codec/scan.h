@@ -4,9 +4,9 @@
 #include "shared/codec/token.h"
 
 typedef struct scan {
-    size_t offset;     /* bytes stepped over; past the input while a body is still arriving */
-    uint64_t owed;     /* values still to step over */
-    size_t containers; /* seen so far, which bounds the depth */
+    size_t offset; /* bytes stepped over; past the input while a body is still arriving */
+    uint64_t owed; /* values still to step over */
+    size_t depth;  /* of nesting: exact after one step, and no less than the truth after several */
 } scan;
 
 enum { SCAN_MORE = 1, SCAN_DEEPEST = 1024 };
@@ -41,30 +41,12 @@ static inline size_t scan_allowance(size_t limit) {
 /* Steps over the values owed. Returns 0 when they are whole, SCAN_MORE when `length` bytes are not
  * enough, FERRY_EPROTOCOL, or FERRY_ETOOBIG as soon as one's body cannot fit in `limit` bytes, or
  * all of them in that and scan_allowance more. */
-static inline int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
-    size_t offset = s->offset;
-    uint64_t owed = s->owed;
-    while (owed && offset < length) {
-        if (scan_plain_sizes[bytes[offset]]) {
-            offset += scan_plain_sizes[bytes[offset]];
-            owed--;
-            continue;
-        }
-        token t = token_read(bytes + offset, length - offset);
-        if (UNLIKELY(t.kind == FERRY_END)) return FERRY_EPROTOCOL;
-        if (UNLIKELY(!t.head)) break;
-        offset += t.head + token_body(t);
-        owed += token_children(t) - 1;
-        s->containers += t.kind == FERRY_ARRAY || t.kind == FERRY_MAP;
-        if (UNLIKELY(t.value > limit) && (token_body(t) || token_children(t))) return FERRY_ETOOBIG;
-    }
-    s->offset = offset;
-    s->owed = owed;
-    /* Each value needs at least a byte. */
-    if (UNLIKELY(offset + owed > limit) && offset + owed > limit + scan_allowance(limit))
-        return FERRY_ETOOBIG;
-    return owed || offset > length ? SCAN_MORE : 0;
-}
+int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit);
 
-/* Whether scanned values nest more than `depth` containers, which is at most SCAN_DEEPEST. */
-bool scan_deeper_than(const uint8_t *bytes, size_t length, size_t depth);
+/* How deep whole values nest. Anything above SCAN_DEEPEST means only that. */
+size_t scan_depth(const uint8_t *bytes, size_t length);
+
+/* For a scan that has found its values whole. */
+static inline bool scan_is_deeper(const scan *s, const uint8_t *bytes, size_t depth) {
+    return UNLIKELY(s->depth > depth) && scan_depth(bytes, s->offset) > depth;
+}

@@ -1,6 +1,7 @@
 /* The msgpack writer. msgpack-c packs each head, inlined, straight into reserved room. */
 #include "shared/codec/writer.h"
 
+#include "shared/base/text.h"
 #include "shared/codec/reader.h"
 
 #include <msgpack.h>
@@ -25,14 +26,29 @@ static inline void writer_count(ferry_out *out) {
         out->values++;
 }
 
+static inline bool writer_has_room(const ferry_out *out, size_t body) {
+    return LIKELY(!out->error && body <= INT32_MAX &&
+                  LONGEST_HEAD + body < out->bytes.capacity - out->bytes.tail);
+}
+
+static __attribute__((noinline)) bool writer_make_room(ferry_out *out, size_t body) {
+    if (!out->error && body > INT32_MAX) out->error = FERRY_ETOOBIG;
+    if (!out->error && !buffer_reserve(&out->bytes, LONGEST_HEAD + body)) out->error = FERRY_ENOMEM;
+    return !out->error;
+}
+
 /* Counts one value and makes room for its head and `body` more bytes. */
 static inline bool writer_begin(ferry_out *out, size_t body) {
-    if (UNLIKELY(out->error)) return false;
-    if (UNLIKELY(body > INT32_MAX)) return !writer_fail(out, FERRY_ETOOBIG);
-    if (UNLIKELY(!buffer_reserve(&out->bytes, LONGEST_HEAD + body)))
-        return !writer_fail(out, FERRY_ENOMEM);
+    if (!writer_has_room(out, body) && !writer_make_room(out, body)) return false;
     writer_count(out);
     return true;
+}
+
+static inline int writer_put_body(ferry_out *out, ferry_str body) {
+    char *at = out->bytes.data + out->bytes.tail;
+    buffer_commit(&out->bytes, body.len);
+    text_put(at, body);
+    return 0;
 }
 
 #define PACKER(out) (&(msgpack_packer){&(out)->bytes, head_store})
@@ -47,14 +63,13 @@ INLINED int ferry_put_bool(ferry_out *out, bool value) {
     return value ? msgpack_pack_true(PACKER(out)) : msgpack_pack_false(PACKER(out));
 }
 
-/* Integers are the commonest values, and with room at hand they need no stack frame. */
 static __attribute__((noinline, flatten)) int writer_put_int_anyhow(ferry_out *out, int64_t value) {
     return writer_begin(out, 0) ? msgpack_pack_int64(PACKER(out), value) : out->error;
 }
 
+/* Integers are the commonest values, and with room at hand they need no stack frame. */
 INLINED int ferry_put_int(ferry_out *out, int64_t value) {
-    if (UNLIKELY(out->error || out->bytes.capacity - out->bytes.tail <= LONGEST_HEAD))
-        return writer_put_int_anyhow(out, value);
+    if (!writer_has_room(out, 0)) return writer_put_int_anyhow(out, value);
     writer_count(out);
     return msgpack_pack_int64(PACKER(out), value);
 }
@@ -70,19 +85,19 @@ INLINED int ferry_put_double(ferry_out *out, double value) {
 INLINED int ferry_put_str(ferry_out *out, ferry_str text) {
     if (!writer_begin(out, text.len)) return out->error;
     msgpack_pack_str(PACKER(out), text.len);
-    return buffer_append(&out->bytes, text.ptr, text.len);
+    return writer_put_body(out, text);
 }
 
 INLINED int ferry_put_bin(ferry_out *out, ferry_str bytes) {
     if (!writer_begin(out, bytes.len)) return out->error;
     msgpack_pack_bin(PACKER(out), bytes.len);
-    return buffer_append(&out->bytes, bytes.ptr, bytes.len);
+    return writer_put_body(out, bytes);
 }
 
 INLINED int ferry_put_ext(ferry_out *out, int8_t type, ferry_str bytes) {
     if (!writer_begin(out, bytes.len)) return out->error;
     msgpack_pack_ext(PACKER(out), bytes.len, type);
-    return buffer_append(&out->bytes, bytes.ptr, bytes.len);
+    return writer_put_body(out, bytes);
 }
 
 INLINED int ferry_put_array(ferry_out *out, uint32_t count) {

@@ -63,7 +63,7 @@ static size_t value_compare(ferry_in *in, const msgpack_object *o) {
 /* The library allocates by the counts that it reads, so it gets only values that are whole. */
 static void library_compare(ferry_str value) {
     const uint8_t *bytes = (const uint8_t *)value.ptr;
-    if (scan_deeper_than(bytes, value.len, LIBRARY_DEEPEST)) return;
+    if (scan_depth(bytes, value.len) > LIBRARY_DEEPEST) return;
     msgpack_unpacked unpacked;
     msgpack_unpacked_init(&unpacked);
     size_t used = 0;
@@ -71,8 +71,7 @@ static void library_compare(ferry_str value) {
     ferry_in in = reader_over(value);
     size_t depth = value_compare(&in, &unpacked.data);
     MUST(used == value.len && ferry_end(&in) == 0);
-    MUST(!scan_deeper_than(bytes, value.len, depth));
-    MUST(!depth || scan_deeper_than(bytes, value.len, depth - 1));
+    MUST(scan_depth(bytes, value.len) == depth);
     msgpack_unpacked_destroy(&unpacked);
 }
 

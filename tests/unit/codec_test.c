@@ -124,8 +124,8 @@ static void require_scan_in_pieces(ferry_str bytes, size_t depth) {
     size_t half = bytes.len / 2;
     REQUIRE(bytes.len <= half + scan_allowance(half) ||
             scan_continue(&(scan){.owed = 1}, start, bytes.len, half) == FERRY_ETOOBIG);
-    REQUIRE(!scan_deeper_than(start, bytes.len, depth));
-    REQUIRE(!depth || scan_deeper_than(start, bytes.len, depth - 1));
+    REQUIRE(scan_depth(start, bytes.len) == depth && !scan_is_deeper(&s, start, depth));
+    REQUIRE(!depth || scan_is_deeper(&s, start, depth - 1));
 }
 
 TEST_EACH(random_values_are_written_and_read_alike, 4) {

@@ -24,13 +24,7 @@ static inline bool outlet_open(outlet *o, ferry_ctx *ctx, size_t size) {
 }
 
 static inline void outlet_put(outlet *o, ferry_str bytes) {
-    if (bytes.len >= 8 && bytes.len <= 16) { /* a call would cost more than the copy */
-        memcpy(o->at, bytes.ptr, 8);
-        memcpy(o->at + bytes.len - 8, bytes.ptr + bytes.len - 8, 8);
-    } else if (bytes.len) {
-        memcpy(o->at, bytes.ptr, bytes.len);
-    }
-    o->at += bytes.len;
+    o->at = text_put(o->at, bytes);
 }
 
 /* The number is below 2^63 in base 10, and 2^60 in base 16. */

@@ -120,8 +120,7 @@ static ptrdiff_t client_decode(ferry_ctx *ctx, ferry_str in) {
         return client_refuse_input(ctx, code, "the server's message is larger than max_message");
     if (code) return client_refuse_input(ctx, code, "the server's message is not MessagePack-RPC");
     size_t length = c->progress.offset;
-    if (c->progress.containers > allowed->max_depth &&
-        scan_deeper_than(packed, length, allowed->max_depth))
+    if (scan_is_deeper(&c->progress, packed, allowed->max_depth))
         return client_refuse_input(ctx, FERRY_ETOOBIG,
                                    "the server's message nests deeper than max_depth");
 

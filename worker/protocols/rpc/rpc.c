@@ -143,11 +143,9 @@ static inline __attribute__((always_inline)) void batch_call(batch *b, ferry_str
 }
 
 /* A message that is too deep is whole, so the connection can go on after it. */
-static __attribute__((noinline)) bool batch_refuse_depth(batch *b, ferry_str args, size_t depth) {
-    if (!scan_deeper_than((const uint8_t *)args.ptr, args.len, depth)) return false;
+static __attribute__((noinline)) void batch_refuse_depth(batch *b) {
     self_count(messages_too_big);
     batch_put_failure(b, FERRY_ETOOBIG, FERRY_STR("the message nests deeper than max_depth"));
-    return true;
 }
 
 static const char *failure_cause(ptrdiff_t code) {
@@ -170,11 +168,12 @@ static __attribute__((noinline)) ptrdiff_t batch_take_any(batch *b, ferry_str in
     if (code) return MIN(code, 0);
 
     packed.len = args->offset;
+    bool too_deep = scan_is_deeper(args, (const uint8_t *)packed.ptr, allowed->max_depth);
     args->offset = 0;
-    bool refused =
-        args->containers > allowed->max_depth && batch_refuse_depth(b, packed, allowed->max_depth);
-    if (!refused && e.type != RPC_RESPONSE)
-        batch_call(b, e.method, packed); /* nothing awaits a response */
+    if (too_deep)
+        batch_refuse_depth(b);
+    else if (e.type != RPC_RESPONSE) /* nothing awaits a response */
+        batch_call(b, e.method, packed);
     return (ptrdiff_t)(e.length + packed.len);
 }
 

@@ -290,3 +290,11 @@ def test_the_access_log_has_one_line_for_each_response_and_quotes_safely(start):
         r'127.0.0.1 "GET /word/\xc3\xa9?\x22 HTTP/1.1" 200 2 "-" "a\x22 \x22b\x5c"',
         '127.0.0.1 "GET /download/70000 HTTP/1.1" 200 70000 "/from" "-"',
         '127.0.0.1 "- - HTTP/1.1" 400 30 "-" "-"']
+
+
+def test_large_responses_keep_their_place_among_pipelined_ones(start):
+    client = connect(start(modules=["demo"], listen=["http"]))
+    sizes = [1, 16 * KIB, 2000, 16 * KIB - 1, 100 * KIB, 0, 20 * KIB, 20 * KIB]
+    client.send(b"".join(request("/", "POST", pattern(size)) for size in sizes))
+    for size in sizes:
+        assert client.response().body == pattern(size)

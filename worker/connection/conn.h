@@ -184,7 +184,8 @@ static inline void conn_unpin(conn *c) {
 void conn_pause(conn *c, conn_pause_reason reason);
 void conn_resume(conn *c, conn_pause_reason reason);
 
-/* From the pipeline. conn_take_output moves a buffer into an empty output. */
+/* From the pipeline. conn_take_output takes the buffer's memory if the output so far fits before
+ * its content, and otherwise copies. */
 int conn_write(conn *c, ferry_str bytes);
 int conn_take_output(conn *c, buffer *bytes);
 

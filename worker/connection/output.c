@@ -1,6 +1,7 @@
 /* Gathers a connection's output, sends it once a turn, and holds it to its limits. */
 #include "worker/connection/output.h"
 
+#include "shared/base/text.h"
 #include "shared/log/log.h"
 #include "worker/connection/tunnel.h"
 #include "worker/connection/waiter.h"
@@ -37,7 +38,13 @@ int conn_write(conn *c, ferry_str bytes) {
 }
 
 int conn_take_output(conn *c, buffer *bytes) {
-    if (UNLIKELY(buffer_length(bytes) > c->endpoint->limits->max_output)) return output_overflow(c);
+    ferry_str earlier = buffer_bytes(&c->output);
+    if (earlier.len > bytes->head) return conn_write(c, buffer_bytes(bytes));
+    if (UNLIKELY(earlier.len + buffer_length(bytes) > c->endpoint->limits->max_output))
+        return output_overflow(c);
+    bytes->head -= (uint32_t)earlier.len;
+    text_put(bytes->data + bytes->head, earlier);
+    buffer_free(&c->output);
     c->output = *bytes;
     *bytes = (buffer){0};
     return output_grew(c);

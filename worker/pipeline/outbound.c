@@ -35,7 +35,7 @@ int ctx_write_buffer(ferry_ctx *ctx, buffer *bytes) {
     conn *c = ctx->conn;
     int code = 0;
     if (buffer_length(bytes)) {
-        bool direct = !c->output.data && conn_takes_output(c) && !ctx_next_writer(ctx->prev);
+        bool direct = conn_takes_output(c) && !ctx_next_writer(ctx->prev);
         code = direct ? conn_take_output(c, bytes) : ferry_write(ctx, buffer_bytes(bytes));
     }
     buffer_free(bytes);

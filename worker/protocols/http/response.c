@@ -9,6 +9,9 @@
 
 enum { OWN_LINES_BYTES = 200 }; /* the most that the server adds to the module's header lines */
 
+/* A large body leaves room before it for the head, so that its buffer can become the output. */
+enum { LARGE_BODY = 16 * 1024, HEAD_ROOM = 1024 };
+
 static inline __attribute__((always_inline)) int fields_append(exchange *x, ferry_str name,
                                                                ferry_str value) {
     size_t length = name.len + strlen(": ") + value.len + strlen("\r\n");
@@ -70,6 +73,10 @@ int ferry_http_set_header(ferry_call *call, const char *name_text, ferry_str val
 int ferry_http_respond(ferry_call *call, int status, const char *type, ferry_str body) {
     int code = ferry_http_set_status(call, status);
     if (LIKELY(!code && type)) code = response_set_type(call->detail, text_from(type));
+    buffer *page = &call->reply->bytes;
+    if (UNLIKELY(body.len >= LARGE_BODY) && !code && !buffer_length(page) &&
+        buffer_reserve(page, HEAD_ROOM + body.len))
+        page->head = page->tail += HEAD_ROOM;
     return code ? code : ferry_append(call->reply, body);
 }
 
@@ -146,8 +153,21 @@ static void response_write(exchange *x, exchange_output output, uint64_t length,
     outlet_close(&o);
 }
 
+/* Follows the head, which is in the output. */
+static void response_send_large(exchange *x, ferry_str body) {
+    buffer *page = &x->reply.bytes;
+    ferry_str built = buffer_bytes(page);
+    x->sent = body.len;
+    if (built.ptr == body.ptr && built.len == body.len)
+        ctx_write_buffer(x->ctx, page);
+    else
+        ferry_write(x->ctx, body);
+}
+
 void response_send(exchange *x, ferry_str body) {
-    response_write(x, OUTPUT_DONE, body.len, response_has_body(x) ? body : FERRY_STR(""));
+    bool sent = response_has_body(x), large = body.len >= LARGE_BODY;
+    response_write(x, OUTPUT_DONE, body.len, sent && !large ? body : FERRY_STR(""));
+    if (UNLIKELY(sent && large)) response_send_large(x, body);
 }
 
 void response_send_head(exchange *x, exchange_output output, uint64_t length) {

@@ -402,7 +402,8 @@ void ferry_finish(ferry_ctx *ctx);
 /* Closes at once, and drops unsent output. */
 void ferry_abort(ferry_ctx *ctx);
 
-/* Ends the output once it is delivered, and goes on reading. */
+/* Ends the output once everything written in this turn or before is delivered, and goes on reading.
+ * ferry_is_open is false at once. */
 void ferry_shutdown(ferry_ctx *ctx);
 
 /* == Framing == */

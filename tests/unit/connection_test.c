@@ -166,8 +166,10 @@ TEST(a_shutdown_ends_output_and_closes_after_the_peers_end) {
     ferry_client *client = ferry_client_connect("patient");
     ferry_write(opened, FERRY_STR("x"));
     ferry_shutdown(opened);
-    ck_assert_int_eq(ferry_write(opened, FERRY_STR("y")), FERRY_ECLOSED);
-    ASSERT_TAKES(client, "x");
+    ck_assert(!ferry_is_open(opened));
+    ck_assert_int_eq(ferry_write(opened, FERRY_STR("y")), 0);
+    ASSERT_TAKES(client, "xy");
+    ck_assert_int_eq(ferry_write(opened, FERRY_STR("z")), FERRY_ECLOSED);
     ck_assert(ferry_client_sees_end(client) && !ferry_client_is_closed(client));
     ferry_client_end(client);
     ASSERT_TRACE("end close");

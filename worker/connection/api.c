@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 bool ferry_is_open(const ferry_ctx *ctx) {
-    return ctx && conn_takes_output(ctx->conn);
+    return ctx && conn_takes_output(ctx->conn) && !ctx->conn->last_words;
 }
 
 bool ferry_is_writable(const ferry_ctx *ctx) {
@@ -75,6 +75,6 @@ void ferry_abort(ferry_ctx *ctx) {
 
 void ferry_shutdown(ferry_ctx *ctx) {
     if (!ferry_is_open(ctx)) return;
-    ctx->conn->outbound = HALF_ENDING;
-    conn_touch(ctx->conn);
+    conn_shutdown(ctx->conn);
+    ctx->conn->last_words = true;
 }

@@ -182,6 +182,13 @@ void conn_received(conn *c, ferry_str bytes) {
     }
 }
 
+void conn_shutdown(conn *c) {
+    c->last_words = false;
+    if (c->outbound != HALF_OPEN) return;
+    c->outbound = HALF_ENDING;
+    conn_touch(c);
+}
+
 void conn_finish(conn *c) {
     if (c->phase != CONN_OPEN) return;
     conn_enter(c, CONN_FINISHING);

@@ -91,6 +91,7 @@ struct conn {
     uint8_t inbound : 2, outbound : 2;
     uint8_t kind : 2;
     bool touched : 1;
+    bool last_words : 1;           /* its output is ending, but takes writes until it is settled */
     bool replay : 1;               /* decoders may hold input that they have not been shown */
     bool deaf : 1;                 /* input is thrown away */
     bool broken : 1;               /* so is output */
@@ -163,7 +164,7 @@ static inline bool conn_takes_input(const conn *c) {
 }
 
 static inline bool conn_takes_output(const conn *c) {
-    return c->phase <= CONN_ENDING && c->outbound == HALF_OPEN && !c->broken;
+    return c->phase <= CONN_ENDING && (c->outbound == HALF_OPEN || c->last_words) && !c->broken;
 }
 
 /* Has it settled at the end of this turn. */
@@ -197,6 +198,9 @@ void conn_unblocked(conn *c);
 /* Room in the first decoder's own buffer, if it is collecting something large; or NULL. Follow with
  * conn_received, with a NULL pointer. */
 char *conn_input_room(conn *c, size_t *size);
+
+/* Ends its output after what has been written so far. */
+void conn_shutdown(conn *c);
 
 /* Ways to end it, from the gentlest. conn_finish still decodes what has arrived. */
 void conn_stop(conn *c); /* tells the `stop` hooks, or else finishes; not for outbound ones */

@@ -100,14 +100,18 @@ static void output_tell_writability(conn *c) {
     pipeline_tell_writable(c, true);
 }
 
+static void output_end(conn *c) {
+    c->last_words = false;
+    if (!output_conclude(c)) return;
+    c->outbound = HALF_ENDED;
+    c->transport->shutdown(c);
+}
+
 void output_flush(conn *c) {
     if (UNLIKELY(c->broken)) return;
     if (buffer_length(&c->output) && !c->blocked) output_send(c);
     if (UNLIKELY(c->unwritable) && conn_is_live(c)) output_tell_writability(c);
-    if (UNLIKELY(c->outbound == HALF_ENDING) && output_conclude(c)) {
-        c->outbound = HALF_ENDED;
-        c->transport->shutdown(c);
-    }
+    if (UNLIKELY(c->outbound == HALF_ENDING)) output_end(c);
     if (UNLIKELY(c->outbound == HALF_ENDED && c->inbound == HALF_ENDED)) conn_finish(c);
 }
 

@@ -205,19 +205,10 @@ static inline size_t batch_fill(batch *b, ferry_str in, int *failure) {
     return in.len - rest.len;
 }
 
-/* A method that has shut the output down must not cut off the replies to the calls of this read. */
-static void batch_write(batch *b, bool was_writing) {
-    bool shut = was_writing && b->ctx->conn->outbound == HALF_ENDING;
-    if (UNLIKELY(shut)) b->ctx->conn->outbound = HALF_OPEN;
-    ctx_write_buffer(b->ctx, &b->out.bytes);
-    if (UNLIKELY(shut)) ferry_shutdown(b->ctx);
-}
-
 static ptrdiff_t rpc_decode(ferry_ctx *ctx, ferry_str in) {
     batch b = {.ctx = ctx, .name.len = SIZE_MAX, .outer = open_batch};
     b.call = (ferry_call){.reply = &b.out, .ctx = ctx, .protocol = &rpc_calls};
     scope own = scope_now();
-    bool was_writing = ctx->conn->outbound == HALF_OPEN;
     int failure = 0;
     open_batch = &b;
     size_t used = batch_fill(&b, in, &failure);
@@ -225,7 +216,7 @@ static ptrdiff_t rpc_decode(ferry_ctx *ctx, ferry_str in) {
     scope_switch(own);
     counters_add(&self.seat->counters, COUNTER_calls, b.calls);
     if (UNLIKELY(failure)) batch_put_failure(&b, failure, text_from(failure_cause(failure)));
-    batch_write(&b, was_writing);
+    ctx_write_buffer(ctx, &b.out.bytes);
     if (UNLIKELY(failure)) {
         ferry_fire_error(ctx, failure, failure_cause(failure));
         ferry_finish(ctx);

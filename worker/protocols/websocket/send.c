@@ -22,7 +22,7 @@ void send_close(ferry_ctx *websocket, uint16_t code, ferry_str reason) {
     s->close_code = code;
     buffer_free(&s->message);
     buffer_append(&s->message, payload + 2, reason.len);
-    ferry_shutdown(websocket);
+    conn_shutdown(websocket->conn); /* no frame may follow, even in this turn */
     ferry_close(websocket);
 }
 

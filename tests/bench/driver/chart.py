@@ -49,7 +49,7 @@ def charted_measure(case: Case, outcomes: Outcomes) -> Measure | None:
 def row(case: Case, outcomes: Outcomes, measure: Measure, y: int) -> Iterator[str]:
     ratio = median(ratios(outcomes, "Netty", measure))
     detail = case.title if measure is Measure.CPU else measure.value.split(",")[0]
-    yield text(24, y, f"{case.name} <tspan>{escape(detail.replace('`', ''))}</tspan>")
+    yield text(24, y, f"{case.name}: <tspan>{escape(detail.replace('`', ''))}</tspan>")
     left, right = sorted((place(ratio), EVEN_X))
     yield bar(left, right, y, AHEAD if ratio >= 1 else BEHIND)
     if floor := ratios(outcomes, "Netty", measure, "floor"):
@@ -63,7 +63,7 @@ def frame(bottom: int) -> Iterator[str]:
                "Bars and marks stop at the ends of the axis.</tspan>")
     for left, colour, words in (400, BEHIND, "ferry is behind"), (530, AHEAD, "ferry is ahead"):
         yield bar(left, left + 16, 20, colour) + text(left + 22, 20, words)
-    yield floor_mark(668, 20) + text(680, 20, "a server that does nothing")
+    yield floor_mark(668, 20) + text(680, 20, "the floor")
     for power in range(-DOUBLINGS, DOUBLINGS + 1):
         x, label = place(2**power), f"{2**power}x" if power >= 0 else f"1/{2**-power}"
         yield f'<path class="{"grid" if power else "ink"}" d="M{x} {TOP - 16}V{bottom}"/>'

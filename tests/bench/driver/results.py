@@ -10,6 +10,7 @@ from .rig import BUILD, ROOT, Failed, Missing
 from .trials import Measure
 
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
+IMAGE = "![Netty's cost divided by ferry's, for each case](images/benchmarks.svg)"
 BETWEEN_MARKERS = re.compile(r"(?<=<!-- scripts/bench --publish -->\n).*?(?=<!-- end -->)", re.S)
 
 
@@ -44,7 +45,7 @@ def publish() -> None:
         "\n".join([report.heading(group, cases[0]),
                    *(row for case in cases for row in report.rows(case, outcomes[case.name]))])
         for group, cases in GROUPS.items())
-    page, found = BETWEEN_MARKERS.subn(lambda _: tables + "\n", PAGE.read_text())
+    page, found = BETWEEN_MARKERS.subn(lambda _: f"{IMAGE}\n\n{tables}\n", PAGE.read_text())
     if not found:
         raise Failed(f"{PAGE} has lost the markers around its tables")
     PAGE.write_text(page)

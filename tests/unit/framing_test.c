@@ -99,3 +99,13 @@ TEST(a_line_of_the_default_limit_arrives_whole) {
     SEND(client, "\n");
     ck_assert_uint_eq(ferry_client_take(client).len, (16 << 20) + 2);
 }
+
+static int unsound_init(ferry_module *m) {
+    ferry_length_field field = {.offset = 1, .width = 2, .prepend = true};
+    return ferry_framing_length(m, "unsound", &field, sizeof field);
+}
+
+TEST(a_field_with_an_offset_cannot_be_prepended) {
+    ck_assert_int_ne(ferry_harness_start(unsound_init, NULL), 0);
+    ASSERT_HAS(ferry_harness_error(), "cannot be prepended");
+}

@@ -40,10 +40,16 @@ exchange *exchange_new(void) {
     return x;
 }
 
+/* Each block behind exchange_alloc starts with the buffer of the one before it. */
+static buffer block_before(buffer block) {
+    memcpy(&block, block.data, sizeof block);
+    return block;
+}
+
 void exchange_free(exchange *x) {
     while (UNLIKELY(x->kept.data)) {
         buffer block = x->kept;
-        memcpy(&x->kept, block.data, sizeof x->kept);
+        x->kept = block_before(block);
         buffer_free(&block);
     }
     buffer_free(&x->collected);
@@ -52,7 +58,6 @@ void exchange_free(exchange *x) {
     recycler_give(&spare, x);
 }
 
-/* Each block starts with the buffer of the one before it. */
 void *exchange_alloc(exchange *x, size_t size) {
     size = roundup(size, alignof(note));
     if (size >= x->kept.capacity - x->kept.tail) {
@@ -199,7 +204,10 @@ const ferry_state_spec exchange_state = {.size = sizeof(exchange *),
 
 size_t exchange_buffered(const void *state) {
     const exchange *x = *(exchange *const *)state;
-    return x ? (size_t)x->collected.capacity + x->kept.capacity : 0;
+    if (!x) return 0;
+    size_t total = (size_t)x->collected.capacity + x->fields.capacity + x->reply.bytes.capacity;
+    for (buffer block = x->kept; block.data; block = block_before(block)) total += block.capacity;
+    return total;
 }
 
 exchange *exchange_find(ferry_ctx *ctx) {

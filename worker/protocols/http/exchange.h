@@ -36,6 +36,7 @@ typedef struct exchange {
     buffer fields;       /* the response's own header lines */
     ferry_out reply;
     struct note *notes;
+    struct decoding *decodings;
     buffer kept;     /* the newest of the blocks behind exchange_alloc */
     ferry_str guest; /* the name of the innermost handler that was added for this request */
     uint64_t began, sent, length;

@@ -19,7 +19,7 @@ static int head_start_timer(ferry_ctx *ctx) {
 static ptrdiff_t body_collect_counted(exchange *x, ferry_str in) {
     size_t length = x->reader.left;
     if (length > exchange_limits(x)->max_message) { /* a reload may have lowered it */
-        serve_refuse(x, (refusal){413, "the body is larger than max_message"});
+        serve_refuse_body(x);
         return 0;
     }
     if (in.len < length) return 0;
@@ -32,7 +32,7 @@ static ptrdiff_t body_collect_counted(exchange *x, ferry_str in) {
 static void body_collect(exchange *x, ferry_str piece) {
     size_t announced = x->reader.step == BODY_CHUNK_DATA ? x->reader.left : 0;
     if (buffer_length(&x->collected) + piece.len + announced > exchange_limits(x)->max_message) {
-        serve_refuse(x, (refusal){413, "the body is larger than max_message"});
+        serve_refuse_body(x);
     } else if (buffer_append(&x->collected, piece.ptr, piece.len)) {
         ferry_abort(x->ctx);
     } else if (x->reader.step == BODY_DONE) {

@@ -5,13 +5,27 @@
 
 #define ABSENT ((ferry_str){0})
 
+/* A value that has been decoded. An upload's handler may ask for it with every piece. */
+typedef struct decoding {
+    struct decoding *next;
+    size_t length;
+    char bytes[];
+} decoding;
+
 static ferry_str request_decode(exchange *x, ferry_str text, bool form) {
     if (!text.len) return text;
     if (!memchr(text.ptr, '%', text.len) && !(form && memchr(text.ptr, '+', text.len))) return text;
-    char *plain = exchange_alloc(x, text.len);
-    if (plain) return (ferry_str){plain, url_decode(plain, text, form)};
-    x->fault = "out of memory";
-    return ABSENT;
+    decoding *d = x->decodings;
+    while (d && !url_equal(text, (ferry_str){d->bytes, d->length}, form)) d = d->next;
+    if (d) return (ferry_str){d->bytes, d->length};
+    if (!(d = exchange_alloc(x, sizeof *d + text.len))) {
+        x->fault = "out of memory";
+        return ABSENT;
+    }
+    d->next = x->decodings;
+    d->length = url_decode(d->bytes, text, form);
+    x->decodings = d;
+    return (ferry_str){d->bytes, d->length};
 }
 
 ferry_str ferry_http_method(const ferry_call *call) {

@@ -93,6 +93,10 @@ void serve_refuse(exchange *x, refusal why) {
     serve_end(x);
 }
 
+void serve_refuse_body(exchange *x) {
+    serve_refuse(x, (refusal){413, "the body is larger than max_message"});
+}
+
 /* The cause goes to the client only if the fault is the client's, and otherwise to the log. */
 static void serve_fail(exchange *x, int code, ferry_str cause) {
     self_count(calls_failed);
@@ -219,7 +223,7 @@ static void serve_invite_body(exchange *x) {
     x->called = x->route;
     x->input = receiver ? INPUT_UPLOAD : INPUT_COLLECT;
     if (!receiver && x->head.content_length > exchange_limits(x)->max_message) {
-        serve_refuse(x, (refusal){413, "the body is larger than max_message"});
+        serve_refuse_body(x);
         return;
     }
     if (receiver && (!serve_add_guest(x, receiver) || serve_receiver_verdict(x))) return;

@@ -15,6 +15,7 @@ bool serve_receiver_verdict(exchange *x);
 
 /* Answers a request that cannot be served, and closes the connection. */
 void serve_refuse(exchange *x, refusal why);
+void serve_refuse_body(exchange *x); /* for its size */
 
 /* The response has been written. */
 void serve_end(exchange *x);

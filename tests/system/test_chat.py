@@ -9,7 +9,7 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
 from support.wait import wait_for
-from support.web import BINARY, connect, frame, upgrade
+from support.web import BINARY, close_frame, connect, frame, upgrade
 
 
 class Member:
@@ -83,6 +83,26 @@ def test_members_start_a_room_again_after_its_workers_crash(server):
                 continue
         survivor.say("still here")
         assert newcomer.next("said")["text"] == "still here"
+
+
+def test_the_longest_room_name_and_line_are_taken(server):
+    Member(server, "n" * 96, "r" * 32).say("\1" * 2000)
+
+
+def test_a_worker_keeps_the_history_of_100_empty_rooms(start):
+    server = start(modules=["chat"], listen=["http"])
+    for number in range(101):
+        if number == 50:
+            server.reload()
+            server.settle()
+        member = Member(server, "Ada", f"room{number}")
+        member.say("hello")
+        member.socket.send(close_frame(1000))
+        member.socket.expect_close(1000)
+        member.socket.close()
+    server.wait_connections(0)
+    kept = [len(Member(server, "Bob", f"room{number}").room["history"]) for number in range(101)]
+    assert sum(kept) == 100
 
 
 def test_bad_rooms_names_and_lines_are_refused(server):

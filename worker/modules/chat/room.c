@@ -8,6 +8,9 @@
 
 enum { HISTORY_LINES = 50, MOST_PEOPLE = 1000, EMPTY_ROOM_MS = 10 * 60 * 1000 };
 
+/* In one worker. Without a limit, one visitor could leave any number of histories behind. */
+enum { MOST_EMPTY_ROOMS = 100 };
+
 typedef struct person {
     ferry_handle handle;
     uint64_t id; /* what clients know it by */
@@ -19,7 +22,15 @@ typedef struct room {
     uint32_t count;
     uint64_t last_id, lines;
     char *history[HISTORY_LINES]; /* events, in a ring that `lines` indexes */
+    bool empty;                   /* and counted as such */
 } room;
+
+static unsigned empty_rooms;
+
+static void room_set_empty(room *r, bool empty) {
+    empty_rooms += (unsigned)empty - r->empty;
+    r->empty = empty;
+}
 
 static person *room_find(const room *r, ferry_handle handle) {
     for (uint32_t i = 0; i < r->count; i++)
@@ -98,6 +109,7 @@ static int room_join(ferry_call *call) {
     ferry_tell(handle, "chat-welcome", answer);
     if (!admitted) return 0;
     ferry_timer_stop(ctx, 0);
+    room_set_empty(r, false);
     ferry_watch(ctx, handle);
     const person *p = &r->people[r->count - 1];
     int code = room_announce(ctx, "joined", p);
@@ -143,7 +155,10 @@ static int room_leave(ferry_ctx *ctx, ferry_handle handle) {
     if (!p) return 0;
     int code = room_announce(ctx, "left", p);
     *p = r->people[--r->count];
-    return r->count ? code : room_expire_later(ctx);
+    if (r->count) return code;
+    if (empty_rooms >= MOST_EMPTY_ROOMS) return room_expire(ctx, 0);
+    room_set_empty(r, true);
+    return room_expire_later(ctx);
 }
 
 static int room_save(const void *state, ferry_out *out, uint32_t version) {
@@ -169,6 +184,7 @@ static int room_restore(void *state, ferry_in *in, uint32_t version) {
         int code = room_add(r, handle, id, ferry_get_str(in));
         if (code) return code;
     }
+    room_set_empty(r, !r->count);
     while (ferry_peek(in) == FERRY_STRING) {
         ferry_str text = ferry_get_str(in);
         char *line = strndup(text.ptr, text.len);
@@ -180,6 +196,7 @@ static int room_restore(void *state, ferry_in *in, uint32_t version) {
 
 static void room_release(void *state) {
     room *r = state;
+    room_set_empty(r, false);
     free(r->people);
     for (size_t i = 0; i < HISTORY_LINES; i++) free(r->history[i]);
 }

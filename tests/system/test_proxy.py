@@ -1,16 +1,16 @@
 """The proxy module."""
+import os
 import random
 import socket
 import ssl
 import struct
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support import process, tls
-from support.build import MIB, SANITIZED, scaled
+from support.build import KIB, MIB, SANITIZED, module_path, scaled
 from support.client import frame, pattern
 from support.peers import Peer, mock_resolver, read_to_end
 from support.server import module
@@ -146,16 +146,24 @@ def test_a_graceful_stop_ends_a_silent_pair(pair):
     assert read_to_end(client) == b""
 
 
-def test_an_upload_that_a_slow_upstream_is_reading_is_not_idle(stack, proxy):
-    peer = Peer(stack).listen()
-    client = proxy(peer.url("tcp"), idle_timeout="4s").connect("proxy").socket
-    upstream = peer.accept()
+def test_an_upload_that_a_slow_upstream_is_reading_is_not_idle(stack, start, folder):
+    peer, clock = Peer(stack).listen(), stack.enter_context((folder / "clock").open("wb", 0))
+    clock.write(b"\0")
+    ahead = {"LD_PRELOAD": module_path("clock"), "CLOCK_AHEAD": clock.name}
+    server = start(modules=["demo", module("proxy", upstream=peer.url("tcp"))],
+                   listen=["proxy", "rpc"], idle_timeout="3h", stall_timeout="1d",
+                   stall_report="1d", env=mock_resolver() | ahead)
+    silent, client, upstream = server.rpc(), server.connect("proxy").socket, peer.accept()
     sent, received = fill(client), 0
     client.shutdown(socket.SHUT_WR)
-    for _ in range(100):  # past the timeout, and too little to make room for another write
-        received += len(upstream.recv(8192))
-        time.sleep(0.05)
+    for hours in 2, 4:
+        os.pwrite(clock.fileno(), bytes([hours]), 0)
+        server.rpc().call("pid")  # wakes the worker, which then looks at its timers
+        while received < hours * 200 * KIB:  # too little to make room for another write
+            received += len(upstream.recv(8192))
+    assert silent.read_to_end() == b""
     assert received + len(read_to_end(upstream)) == sent
+    assert server.counter("closed_idle") == 1
 
 
 @pytest.mark.parametrize("settings, fault", [

@@ -1,4 +1,6 @@
-/* A fast keyed hash of bytes. With a secret key, outsiders cannot choose inputs that collide. */
+/* A fast keyed hash of bytes. With a secret key, outsiders cannot choose inputs that collide: both
+ * factors of every product are masked by the key, and by different parts of it, so no input can
+ * zero a factor or exchange the two. It is no MAC: a hash must never be shown to a client. */
 #pragma once
 
 #include <ferry.h>

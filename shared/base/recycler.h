@@ -22,7 +22,3 @@ static inline void recycler_give(recycler *r, void *object) {
     *(void **)object = r->first;
     r->first = object;
 }
-
-static inline void recycler_trim(recycler *r) {
-    while (r->first) free(recycler_take(r, 0));
-}

@@ -57,6 +57,8 @@ PROTOCOLS = {
                    huge=b"*2\r\n$4\r\nECHO\r\n$%d\r\n" % DECLARED, loud=b"?\n", quiet=b"*0\r\n\n"),
     "proxy-header": Protocol("frames+unix", b"PROXY TCP4 127.0.0.2 127.0.0.1 1 2\r\n" + frame(b"!"),
                              b"!", huge=b"\r\n\r\n\0\r\nQUIT\n\x21\x11\xff\xff"),
+    "long-head": dataclasses.replace(
+        HTTP, huge=web.request("/", "POST", Content_Length=DECLARED, A="a" * 60 * KIB)),
     "https": HTTP.over_tls("https"), "wss": WEBSOCKET.over_tls("https"),
 }
 
@@ -178,7 +180,7 @@ def test_declaring_a_huge_size_takes_no_memory(start, protocol):
     scene.check_memory()
 
 
-@protocols("rpc", "chunks", "websocket", full=("http", "frames", "kv", "wss"))
+@protocols("rpc", "chunks", "websocket", full=("http", "long-head", "frames", "kv", "wss"))
 def test_clients_that_never_finish_a_message_keep_to_max_worker_buffers(start, protocol):
     scene = Scene(start, protocol)
     pushers = [Pusher(client, protocol.huge, repeated(b"a")) for client in scene.gather()]

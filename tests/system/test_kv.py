@@ -65,6 +65,13 @@ def test_inline_commands_get_the_answers_of_redis(server):
     assert client.read_to_end() == b""
 
 
+def test_config_tells_that_nothing_is_kept(server):
+    client = connect(server)
+    assert client.call("config", "get", "appendonly") == [b"appendonly", b"no"]
+    assert client.call("config", "get", "other") == []
+    assert client.call("config", "set", "save") == "-ERR unknown subcommand 'set'"
+
+
 def test_redis_cli_runs_commands_and_bulk_loads(server):
     assert redis.run("redis-cli", server, "set", "greeting", "good day") == "OK\n"
     assert redis.run("redis-cli", server, input=b"get greeting\nincr n\n") == "good day\n1\n"

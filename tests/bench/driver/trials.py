@@ -53,8 +53,8 @@ BUN_WARM_SECONDS = 0.8  # its compiler's threads come and go, so they cannot be 
 
 @contextmanager
 def warmed(rig: Rig, name: str, workload: Workload) -> Iterator[Load]:
-    if name == "floor":  # it tells no connection from another, so a subscriber publishes
-        workload = replace(workload, publisher=None, calls_out=False)
+    if name == "floor":
+        workload = replace(workload, calls_out=False)
     with ExitStack() as stack:
         server = stack.enter_context(serve(rig, name, workload))
         if workload.idle:
@@ -89,6 +89,20 @@ def flat_out(rig: Rig, name: str, workload: Workload) -> Samples:
     with warmed(rig, name, workload) as load:
         while True:
             yield cost(load, workload, rig.seconds)
+
+
+def event_streams(rig: Rig, name: str, workload: Workload) -> Samples:
+    """Each round has new streams, since one that is 15 s old gets a comment to keep it open."""
+    if name == "floor":  # it tells no connection from another, so a subscriber publishes
+        workload = replace(workload, publisher=None)
+    with serve(rig, name, workload) as server:
+        with Load(rig, server, workload) as load:
+            load.warm()
+        while True:
+            with Load(rig, server, workload) as load:
+                load.run(0)
+                sample = cost(load, workload, rig.seconds)
+            yield sample
 
 
 def master_share(rig: Rig, name: str, workload: Workload) -> Samples:

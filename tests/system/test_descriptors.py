@@ -169,6 +169,7 @@ def test_with_force_what_finds_no_room_is_served_until_there_is_some(start):
     assert generations(waiting) == [2] * 4
 
 
+@pytest.mark.timeout(scaled(180, 600))
 def test_one_request_connections_never_fail_while_reloads_go_on(start):
     server = start(**limited(256), workers=2)
     url = server.url()
@@ -180,6 +181,6 @@ def test_one_request_connections_never_fail_while_reloads_go_on(start):
     with Load(visit, range(4)) as load:
         while sum(load.rounds) < scaled(2000, 100000) or server.generation() < 5:
             server.reload()
-            load.advance()
+            load.advance(scaled(2, 100))
     server.wait_connections(0)
     assert process.descriptors(server.pid).count("socket:TCP") == 1

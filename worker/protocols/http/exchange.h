@@ -86,6 +86,13 @@ static inline bool exchange_is_streaming(const exchange *x) {
 exchange *exchange_new(void);
 void exchange_free(exchange *x);
 
+/* Frees an "http" handler's exchange, if it has one. */
+static inline void exchange_drop(ferry_ctx *http) {
+    exchange *x = *exchange_slot(http);
+    *exchange_slot(http) = NULL;
+    if (x) exchange_free(x);
+}
+
 /* The request in progress on any handler's connection, or NULL. */
 exchange *exchange_find(ferry_ctx *ctx);
 

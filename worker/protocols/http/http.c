@@ -70,8 +70,7 @@ static ptrdiff_t body_decode(exchange *x, ferry_str in) {
     if (x->input == INPUT_COLLECT) {
         body_collect(x, piece);
     } else if (x->reader.step == BODY_DONE) {
-        *exchange_slot(ctx) = NULL;
-        exchange_free(x);
+        exchange_drop(ctx);
         if (self.finishing) conn_finish(ctx->conn);
     }
     return used;
@@ -190,13 +189,13 @@ static int http_moved(ferry_ctx *ctx) {
 static void http_close(ferry_ctx *ctx) {
     exchange *x = *exchange_slot(ctx);
     if (!x || x->calling || ctx->removed) return;
-    buffer_free(&x->collected); /* max_worker_buffers counts on getting it back now */
     if (exchange_is_streaming(x)) {
         if (x->output == OUTPUT_UNTIL_CLOSE) ferry_abort(ctx); /* a close would look like its end */
         if (exchange_limits(x)->access_log) access_log(x);
     } else if (x->output == OUTPUT_NONE && ferry_is_open(ctx) && !serve_receiver_verdict(x)) {
         serve_refuse(x, (refusal){408, "the request did not arrive in time"});
     }
+    exchange_drop(ctx); /* max_worker_buffers counts on getting its memory back now */
 }
 
 int http_register(ferry_module *m) {

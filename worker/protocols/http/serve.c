@@ -80,8 +80,7 @@ void serve_end(exchange *x) {
         x->input = INPUT_DISCARD;
         return;
     }
-    *exchange_slot(ctx) = NULL;
-    exchange_free(x);
+    exchange_drop(ctx);
 }
 
 void serve_refuse(exchange *x, refusal why) {

@@ -157,7 +157,7 @@ def test_a_slow_download_is_not_idle_but_a_silent_client_is(start, scheme):
     received = bytearray()
     while len(received) < size:
         received += reader.read(MIB // 4)
-        time.sleep(0.03)
+        time.sleep(scaled(0.03, 0.08))
     assert received == pattern(size) and closed.result(PATIENCE) == b""
     reloading.result(PATIENCE)
 

@@ -70,11 +70,12 @@ def test_a_closing_connection_still_delivers_everything(start):
 def test_a_timer_fires_once_at_its_own_deadline(start):
     server = start(**release())
     [client] = counters(server, 1)
-    asked = int(client.ask("push 1000"))
-    time.sleep(0.4)
+    delay = scaled(1000, 3000)
+    asked = int(client.ask(f"push {delay}"))
+    time.sleep(delay / 3000)
     server.reload()
     word, fired = client.read_line().split()
-    assert word == "push" and asked + 1000 <= int(fired) < client.describe()["moved_at"] + 1000
+    assert word == "push" and asked + delay <= int(fired) < client.describe()["moved_at"] + delay
     server.reload()
     assert generations([client]) == [3]
 

@@ -160,7 +160,7 @@ static int worker_start_serving(void) {
     promise_start();
     submit_start();
     if (orders.role == LAUNCH_TASK) {
-        runner_adopt();
+        lent_adopt();
         runner_start();
     }
     if (orders.role == LAUNCH_IO) bus_start();

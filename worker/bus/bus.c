@@ -3,9 +3,9 @@
 
 #include "shared/log/log.h"
 #include "worker/bus/outbox.h"
+#include "worker/bus/postponed.h"
 #include "worker/bus/roster.h"
 #include "worker/loop/turn.h"
-#include "worker/task/future.h"
 
 #include <sys/param.h>
 
@@ -16,15 +16,6 @@ static uint64_t position, acting_at;
 static buffer copied; /* of the record being acted on, which the master may overwrite meanwhile */
 static list detached = LIST_INIT(detached);
 
-typedef struct postponed {
-    uint64_t position;
-    ferry_future future;
-    int code;
-    uint32_t length;
-} postponed;
-
-static buffer postponed_queue; /* each is followed by its outcome */
-
 uint64_t bus_position(void) {
     return position;
 }
@@ -33,28 +24,8 @@ static uint64_t bus_tail(void) {
     return atomic_load(&self.commons.bus->tail);
 }
 
-static void complete_now(ferry_future id, int code, ferry_str outcome) {
-    future *f = future_find(id);
-    if (f) future_complete(f, code, outcome);
-}
-
 void bus_complete_later(ferry_future id, int code, ferry_str outcome) {
-    postponed p = {bus_tail(), id, code, (uint32_t)outcome.len};
-    if (!reading || !buffer_reserve(&postponed_queue, sizeof p + outcome.len)) {
-        complete_now(id, reading ? FERRY_ENOMEM : code, reading ? FERRY_STR("") : outcome);
-        return;
-    }
-    buffer_append(&postponed_queue, &p, sizeof p);
-    buffer_append(&postponed_queue, outcome.ptr, outcome.len);
-}
-
-static void postponed_complete(void) {
-    for (postponed p; postponed_queue.data; buffer_consume(&postponed_queue, sizeof p + p.length)) {
-        const char *first = buffer_bytes(&postponed_queue).ptr;
-        memcpy(&p, first, sizeof p);
-        if (p.position > position) return;
-        complete_now(p.future, p.code, (ferry_str){first + sizeof p, p.length});
-    }
+    postponed_add(reading ? bus_tail() : 0, id, code, outcome);
 }
 
 bool bus_reaches(const presence *p) {
@@ -288,14 +259,14 @@ void bus_relieve(void) {
 }
 
 static bool bus_has_work(void) {
-    return position != bus_tail() || rejoin_owed || postponed_queue.data ||
+    return position != bus_tail() || rejoin_owed || postponed_any() ||
            self.seat->bus_needs != bus_needs();
 }
 
 static void bus_run(void) {
     if (UNLIKELY(rejoin_owed)) bus_rejoin();
     if (LIKELY(!rejoin_owed)) bus_read(bus_tail());
-    if (LIKELY(!rejoin_owed)) postponed_complete();
+    if (LIKELY(!rejoin_owed)) postponed_complete(position);
     buffer_free(&copied);
     uint64_t needs = bus_needs();
     if (LIKELY(position == self.seat->bus_position && needs == self.seat->bus_needs)) return;
@@ -319,5 +290,5 @@ void bus_join(void) {
 
 void bus_stop(void) {
     presence_each(presence_free);
-    buffer_free(&postponed_queue);
+    postponed_free();
 }

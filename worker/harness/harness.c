@@ -130,7 +130,7 @@ void ferry_harness_stop(void) {
     harness_settle();
     if (running_init) module_stop_all();
     client_free_all();
-    runner_stop();
+    lent_forget();
     submit_stop();
     outbox_stop();
     bus_stop();

@@ -1,5 +1,4 @@
 /* The consumer's end: a task worker pulls tasks from every ring, one at a time, and runs them. */
-#include "shared/base/recycler.h"
 #include "shared/log/log.h"
 #include "worker/bus/outbox.h"
 #include "worker/loop/turn.h"
@@ -26,17 +25,7 @@ typedef struct running {
     struct running *outer; /* the task that is waiting beneath it */
 } running;
 
-/* A result in this worker's arena, which is in use for as long as its cell keeps that state. */
-typedef struct lent_result {
-    list link;
-    const task_cell *cell;
-    uint64_t state;
-    task_payload payload;
-} lent_result;
-
 static running *current;
-static list lent = LIST_INIT(lent);
-static recycler spare_results;
 static uint32_t next_ring;
 static bool resigned, relay_owed = true;
 
@@ -44,26 +33,6 @@ static bool rings_have_work(void) {
     for (uint32_t i = 0; i < self.segment.seat_count; i++)
         if (task_ring_has_work(segment_ring(&self.segment, i))) return true;
     return false;
-}
-
-static void lent_add(const task_cell *cell, uint64_t state, task_payload payload) {
-    if (LIKELY(payload.length <= TASK_INLINE_BYTES)) return;
-    lent_result *r = recycler_take(&spare_results, sizeof *r);
-    *r = (lent_result){{0}, cell, state, payload};
-    list_append(&lent, &r->link);
-}
-
-/* Results are read roughly in order, so unless `thorough` it stops at the first still in use. */
-static void lent_reclaim(bool thorough) {
-    LIST_EACH(lent_result, r, &lent, link) {
-        if (atomic_load(&r->cell->state) == r->state) {
-            if (!thorough) return;
-            continue;
-        }
-        payload_free(r->payload);
-        list_remove(&r->link);
-        recycler_give(&spare_results, r);
-    }
 }
 
 static void runner_wake(timer *t) {
@@ -289,34 +258,8 @@ static void runner_tidy(void) {
     payload_trim();
 }
 
-/* Results that a dead predecessor left in this arena may not have been read yet. */
-static void lent_adopt(task_ring ring) {
-    for (uint32_t i = 0, used = task_ring_used(ring); i < used; i++) {
-        const task_cell *cell = &ring.memory->cells[i];
-        uint64_t state = atomic_load(&cell->state);
-        if (task_state_phase(state) != TASK_DONE || task_state_claimer(state) != self.index)
-            continue;
-        task_payload result = cell->result;
-        if (atomic_load(&cell->state) != state) continue;
-        payload_adopt(result);
-        lent_add(cell, state, result);
-    }
-}
-
-void runner_adopt(void) {
-    for (uint32_t i = 0; i < self.segment.seat_count; i++)
-        lent_adopt(segment_ring(&self.segment, i));
-}
-
 void runner_start(void) {
     static turn_source source = {runner_has_work, runner_run,  NULL,
                                  runner_has_work, runner_tidy, NULL};
     turn_add_source(&source);
-}
-
-void runner_stop(void) {
-    LIST_EACH(lent_result, r, &lent, link) {
-        list_remove(&r->link);
-        recycler_give(&spare_results, r);
-    }
 }

@@ -31,10 +31,15 @@ uint64_t submit_total(void); /* accepted so far */
 void submit_wake_consumer(bool urgent);
 
 /* Running, in task workers. */
-void runner_adopt(void); /* before anything is stored in the arena */
 void runner_start(void);
-void runner_stop(void);   /* forgets its results, before their memory goes */
 void runner_resign(void); /* takes no more tasks */
+
+/* Results in this worker's arena. They are read roughly in order, so unless it is `thorough`,
+ * reclaiming stops at the first that is still in use. */
+void lent_adopt(void); /* before anything is stored in the arena */
+void lent_add(const task_cell *cell, uint64_t state, task_payload payload);
+void lent_reclaim(bool thorough);
+void lent_forget(void); /* before their memory goes */
 
 /* Payloads, which lie in their cell or in their writer's arena. */
 void payload_start(void);

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import re
 import socket
+import time
 
 import msgpack
 import pytest
@@ -39,7 +40,7 @@ class Protocol:
 
 RPC = Protocol("rpc", msgpack.packb([0, 1, "add", [20, 22]]), b"\xc0*",
                huge=b"\x94\x00\x01\xa4echo\x91\xc6" + DECLARED.to_bytes(4, "big"),
-               loud=msgpack.packb([0, 1, "", []]), quiet=msgpack.packb([2, "", []]))
+               loud=msgpack.packb([0, 1, "", []]), quiet=msgpack.packb([1, 0, None, None]))
 HTTP = Protocol("http", web.request("/plaintext"), b"Hello, World!",
                 huge=web.request("/", "POST", Content_Length=DECLARED), loud=web.request("/none"))
 CHUNKS = dataclasses.replace(
@@ -205,6 +206,22 @@ def test_a_flood_of_messages_that_need_no_answer_takes_no_memory(start, protocol
     push_until(scene, pushers, lambda: min(each.sent for each in pushers) > 192 * KIB)
     scene.server.wait_connections(CROWD + 1)
     scene.check_memory()
+
+
+def test_the_rest_of_a_long_turn_reads_little_from_each_client(start, gate):
+    server = start(modules=["demo", "probe"], listen=["rpc+unix"])
+    ordinary, flooder, slow = clients = [server.rpc("rpc+unix") for _ in range(3)]
+    for client in clients:
+        client.call("pid")
+    with server.frozen(server.pids()[0]):
+        slow.begin_all([("fault", gate.name)] + [("pid",)] * 1000)
+        flood = flooder.begin_all([("incr", "n")] * 4000)
+        place = ordinary.begin("incr", "n")
+    gate.wait()
+    time.sleep(0.15)  # makes the turn a long one
+    gate.open()
+    assert ordinary.result(place) < 500
+    assert flooder.result(flood[-1]) == 4001
 
 
 @pytest.mark.parametrize("sent", [

@@ -122,7 +122,7 @@ static void subscriber_visit(ferry_ctx *ctx, void *arg) {
 /* The copies of one message could take all memory before the turn ends. */
 static void subscriber_visit_within_limit(ferry_ctx *ctx, void *arg) {
     subscriber_visit(ctx, arg);
-    output_enforce_worker_limit();
+    output_check_worker_limit();
 }
 
 void topic_deliver(const burst *b) {

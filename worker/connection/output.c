@@ -120,36 +120,50 @@ static size_t conn_buffered(const conn *c) {
     for (const ferry_ctx *at = c->head; at; at = at->next)
         total +=
             at->input.capacity + (at->handler->buffered ? at->handler->buffered(at->state) : 0);
-    return c->broken || c->phase == CONN_FROZEN ? 0 : total;
+    return total;
 }
 
-/* How far reading may go past the limit, when what closing cannot free leaves it no room. */
+static size_t conn_reclaimable(const conn *c) {
+    return c->broken || c->phase == CONN_FROZEN ? 0 : conn_buffered(c);
+}
+
+static void conn_reclaim(conn *c, size_t held) {
+    log_limited(FERRY_WARN,
+                "closing the connection %s, which holds %zu bytes: the worker is past "
+                "max_worker_buffers",
+                conn_describe(c), held);
+    self_count(closed_max_worker_buffers);
+    conn_abort(c);
+    conn_end_handlers(c); /* which frees its input */
+    buffer_free(&c->output);
+}
+
+/* What the last pass could not free at once. Another within the turn would do no better. */
 static size_t overdraft;
 
-bool output_worker_is_full(void) {
-    return buffer_total() > self.config->max_worker_buffers + overdraft;
+static __attribute__((noinline)) void output_reclaim(void) {
+    /* Freeing a tenth more than is needed makes these passes rare. */
+    size_t goal = self.config->max_worker_buffers / 10 * 9, total = buffer_total(), largest = 0;
+    LIST_EACH(conn, c, &conn_all, link) {
+        if (c->broken) total -= conn_buffered(c);
+        largest = MAX(largest, conn_reclaimable(c));
+    }
+    for (size_t least = largest; least && total > goal; least /= 2) {
+        LIST_EACH(conn, c, &conn_all, link) {
+            size_t held = conn_reclaimable(c);
+            if (held < least || total <= goal) continue;
+            total -= held;
+            conn_reclaim(c, held);
+        }
+    }
+    overdraft = buffer_total() - MIN(buffer_total(), goal);
+}
+
+void output_check_worker_limit(void) {
+    if (UNLIKELY(buffer_total() > self.config->max_worker_buffers + overdraft)) output_reclaim();
 }
 
 void output_enforce_worker_limit(void) {
     overdraft = 0;
-    if (LIKELY(buffer_total() <= self.config->max_worker_buffers)) return;
-
-    /* Freeing a tenth more than is needed makes these passes rare. */
-    size_t goal = self.config->max_worker_buffers / 10 * 9, total = buffer_total(), largest = 0;
-    LIST_EACH(conn, c, &conn_all, link) largest = MAX(largest, conn_buffered(c));
-    for (size_t least = largest; least && total > goal; least /= 2) {
-        LIST_EACH(conn, c, &conn_all, link) {
-            size_t held = conn_buffered(c);
-            if (held < least || total <= goal) continue;
-            log_limited(FERRY_WARN,
-                        "closing the connection %s, which holds %zu bytes: the worker is past "
-                        "max_worker_buffers",
-                        conn_describe(c), held);
-            self_count(closed_max_worker_buffers);
-            total -= held;
-            conn_abort(c);
-            buffer_free(&c->output);
-        }
-    }
-    if (total > goal) overdraft = total - goal;
+    output_check_worker_limit();
 }

@@ -11,6 +11,7 @@
 #include "worker/connection/output.h"
 #include "worker/connection/tunnel.h"
 #include "worker/loop/loop.h"
+#include "worker/loop/turn.h"
 #include "worker/protocols/protocols.h"
 
 #include <errno.h>
@@ -22,6 +23,11 @@
 
 enum { READ_BYTES = TUNNEL_LARGEST_READ, WRITERS_PER_TURN = 256 };
 
+/* One poll reads from every socket that is ready, and libuv repeats it up to 48 times while a
+ * thousand are. So that a crowd of senders cannot make a turn last for minutes, each socket gets
+ * only one small read in the rest of a turn that has lasted this long. */
+enum { LONG_TURN_MS = 100, RATIONED_READ_BYTES = 4096 };
+
 typedef struct socket_conn {
     conn conn;
     uv_tcp_t stream; /* also for Unix sockets; `data` is set while it is in the writers' set */
@@ -30,6 +36,7 @@ typedef struct socket_conn {
 static int writers;
 static uv_poll_t writers_poll;
 static const conn *filled_buffer; /* libuv would read from it again, but it has had its turn */
+static uint64_t long_turn;        /* its turn_time */
 
 static uv_stream_t *stream_of(conn *c) {
     return (uv_stream_t *)&((socket_conn *)c)->stream;
@@ -48,8 +55,11 @@ static char shared_buffer[READ_BYTES];
 /* An empty buffer makes libuv leave the socket until the next poll. */
 static void socket_offer_room(uv_handle_t *handle, size_t hint, uv_buf_t *room) {
     conn *c = conn_of(handle);
-    if (UNLIKELY(c == filled_buffer || (c->pauses && !c->deaf) || output_worker_is_full())) {
+    if (UNLIKELY(c == filled_buffer || (c->pauses && !c->deaf))) {
         *room = uv_buf_init(NULL, 0);
+    } else if (UNLIKELY(long_turn == turn_time)) {
+        bool had_read = c->active_at == (uint32_t)turn_time;
+        *room = uv_buf_init(shared_buffer, had_read ? 0 : RATIONED_READ_BYTES);
     } else if (LIKELY(!(room->base = conn_input_room(c, &room->len)))) {
         *room = uv_buf_init(shared_buffer, sizeof shared_buffer);
     }
@@ -66,6 +76,9 @@ static void socket_read(uv_stream_t *handle, ssize_t length, const uv_buf_t *roo
             tunnel_received(c, bytes);
         else
             conn_received(c, bytes);
+        output_check_worker_limit();
+        if (length > RATIONED_READ_BYTES && turn_roughly_now() > turn_time + LONG_TURN_MS)
+            long_turn = turn_time;
     } else if (length == UV_EOF && room->base) {
         c->reading = false;
         if (conn_tunnel(c))

@@ -74,12 +74,23 @@ static int settle_tls(draft *d) {
     return 0;
 }
 
+/* A message, its answer and a copy of that each lie in a block that may be half empty. */
+static int settle_worker_buffers(draft *d) {
+    enum { MESSAGE_RATIO = 8 };
+    config *c = d->config;
+    if (stated_place(&d->stated, "max_worker_buffers").source) return 0;
+    for (size_t i = 0; i < c->listener_count; i++)
+        c->max_worker_buffers =
+            MAX(c->max_worker_buffers, MESSAGE_RATIO * c->listeners[i].limits.max_message);
+    return 0;
+}
+
 static int draft_fill(draft *d, char *const *flags) {
     const char *file = NULL;
     return apply_flags(d, flags, &file) ||
            (file ? apply_file(d, flags, file) : apply_listen_flags(d, flags)) ||
            draft_settle_limits(&d->config->limits, &d->stated, d->problem) || check_control(d) ||
-           settle_tls(d);
+           settle_tls(d) || settle_worker_buffers(d);
 }
 
 /* Sets a count that was left to the CPUs, and notes it in `report`. */

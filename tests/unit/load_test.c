@@ -179,6 +179,7 @@ TEST(limits_that_are_not_given_follow_those_that_are) {
     assert_limits(&c->listeners[2].limits, 64 << 10, 256 << 10, 1 << 30);
     assert_limits(&c->listeners[3].limits, 1 << 10, 4 << 10, 128 << 20);
     assert_limits(&c->listeners[4].limits, 4 << 10, 16 << 10, 64 << 10);
+    ck_assert_uint_eq(c->max_worker_buffers, UINT64_C(4) << 30);
 
     LOAD("max_output: 2MiB\nlisten: {url: a://127.0.0.1:0, max_message: 32MiB}", NULL);
     assert_limits(&c->listeners[0].limits, 64 << 10, 256 << 10, 2 << 20);

@@ -140,6 +140,15 @@ def test_client_certificates(secure, version, policy):
             ask(None, "client_subject")
 
 
+def test_a_client_certificate_with_endless_names_is_refused(secure):
+    issuer = tls.Certificate("clients", issues=True)
+    server = secure(client_ca=issuer.path)
+    client = server.rpc("rpc+tls", context=tls.context(issuer.issue("zoe" + "/OU=x" * 3500)))
+    server.wait_log("names cannot be passed on")
+    with pytest.raises(ConnectionError):
+        client.call("pid")
+
+
 def test_plain_bytes_are_refused(secure):
     server = secure()
     with socket.create_connection(address(server.url("rpc+tls"))[1], PATIENCE) as raw:
@@ -301,6 +310,8 @@ def test_ferry_call_verifies_the_server(secure):
     by_name = url.replace("127.0.0.1", "localhost")
     assert call(*trust, by_name, "tls", '"server_name"').stdout == '"localhost"\n'
     assert "unable to get local issuer" in call(url, "pid").stderr
+    with server.frozen(*server.pids("tls")):
+        assert "handshake did not end in time" in call(*trust, "--timeout=300ms", url, "pid").stderr
     assert "--ca needs" in call(*trust, url.replace("+tls", ""), "pid").stderr
     assert "No such file" in call("--ca", "/nowhere", url, "pid").stderr
     server.reload(listen=[{"url": "rpc+tls", **tls.authority().issue("x", "other.test").settings}])

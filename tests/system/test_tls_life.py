@@ -7,7 +7,7 @@ import pytest
 
 from support import process, tls
 from support.build import KIB
-from support.client import pattern
+from support.client import RpcError, pattern
 from support.load import Load, count_up
 from support.wait import wait_for
 
@@ -242,6 +242,19 @@ def test_at_the_descriptor_limit_new_connections_wait(start):
         earlier.close()
         visit(client)
     assert server.counter("connections_dropped") == server.counter("tls_handshakes_failed") == 0
+
+
+def test_connections_leave_a_worker_that_has_leaked_all_its_descriptors(start):
+    server = start(modules=MODULES, listen=["rpc+tls"], prefix=["prlimit", "--nofile=128"])
+    clients = [server.rpc("rpc+tls") for _ in range(3)]
+    assert [client.call("count") for client in clients] == [1] * 3
+    with pytest.raises(RpcError):
+        while True:
+            clients[0].call("leak")
+    waiting = server.rpc("rpc+tls")
+    server.wait_log("out of descriptors")
+    server.reload()
+    assert [client.call("generation") for client in [*clients, waiting]] == [2] * 4
 
 
 def test_a_stop_delivers_everything_and_then_close_notify(start):

@@ -13,6 +13,8 @@ from support import tls
 from support.build import KIB, MIB, SANITIZED
 from support.client import address, frame, pattern
 from support.load import background
+from support.peers import Peer
+from support.server import module
 from support.wait import PATIENCE, wait_for
 
 SUITES = ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256",
@@ -139,6 +141,25 @@ def test_a_bad_record_closes_the_connection_with_no_eof(server, version, harm):
         client.read(1)
     server.wait_log("greeter: closed")
     assert "end of input" not in server.log
+
+
+@versions
+def test_an_end_that_comes_during_an_outbound_handshake_follows_it(start, stack, version):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tls.localhost().path, tls.localhost().key)
+    context.maximum_version = ssl.TLSVersion[version.replace(".", "_")]
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    upstream = Peer(stack).listen()
+    server = start(modules=[module("proxy", upstream=upstream.url("tcp+tls"))], listen=["proxy"],
+                   outbound_ca=tls.authority().path)
+    with server.frozen(*server.pids("io")):
+        client = server.connect("proxy")
+        client.socket.shutdown(socket.SHUT_WR)
+    with context.wrap_socket(upstream.accept(), server_side=True,
+                             suppress_ragged_eofs=False) as secured:
+        assert secured.recv(1) == b""
+        secured.sendall(b"answer")
+    assert client.read_to_end() == b"answer"
 
 
 def holds(pid, secrets):

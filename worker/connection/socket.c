@@ -5,6 +5,7 @@
  * small epoll set of its own, which the loop watches. */
 #include "worker/connection/socket.h"
 
+#include "shared/ipc/descriptor.h"
 #include "shared/log/log.h"
 #include "shared/net/shortage.h"
 #include "worker/connection/endpoint.h"
@@ -15,13 +16,14 @@
 #include "worker/protocols/protocols.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { READ_BYTES = TUNNEL_LARGEST_READ, WRITERS_PER_TURN = 256 };
+enum { READ_BYTES = TUNNEL_LARGEST_READ, WRITERS_PER_TURN = 256, SPARES = 4 };
 
 /* One poll reads from every socket that is ready, and libuv repeats it up to 48 times while a
  * thousand are. So that a crowd of senders cannot make a turn last for minutes, each socket gets
@@ -34,6 +36,7 @@ typedef struct socket_conn {
 } socket_conn;
 
 static int writers;
+static int spares[SPARES]; /* so that a worker that is out of descriptors can still pack parcels */
 static uv_poll_t writers_poll;
 static const conn *filled_buffer; /* libuv would read from it again, but it has had its turn */
 static uint64_t long_turn;        /* its turn_time */
@@ -177,12 +180,23 @@ int socket_import(conn *c, int fd, problem *why) {
     return socket_attach(c, fd) ? problem_set(why, "the loop cannot take its socket") : 0;
 }
 
+static void spares_take(void) {
+    for (size_t i = 0; i < SPARES; i++)
+        if (spares[i] < 0) spares[i] = fcntl(writers, F_DUPFD_CLOEXEC, 0);
+}
+
 int socket_export(const conn *c) {
-    return conn_tunnel(c) ? tunnel_pack(c, socket_fd(c)) : socket_fd(c);
+    if (!conn_tunnel(c)) return socket_fd(c);
+    int parcel = tunnel_pack(c, socket_fd(c));
+    if (parcel >= 0 || errno != EMFILE) return parcel;
+    for (size_t i = 0; i < SPARES; i++) fd_close(&spares[i]);
+    return tunnel_pack(c, socket_fd(c));
 }
 
 void socket_exported(const conn *c, int fd) {
-    if (conn_tunnel(c) && fd >= 0) close(fd);
+    if (!conn_tunnel(c)) return;
+    fd_close(&fd);
+    spares_take();
 }
 
 bool socket_take(int fd, const arrival *a) {
@@ -210,6 +224,8 @@ bool socket_take(int fd, const arrival *a) {
 int socket_start(problem *p) {
     writers = epoll_create1(EPOLL_CLOEXEC);
     if (writers < 0) return problem_errno(p, "cannot make an epoll set");
+    for (size_t i = 0; i < SPARES; i++) spares[i] = -1;
+    if (self.role == FERRY_IO_WORKER) spares_take();
     MUST(uv_poll_init(loop_uv(), &writers_poll, writers) == 0);
     return uv_poll_start(&writers_poll, UV_READABLE, writers_ready);
 }

@@ -65,6 +65,15 @@ def test_bad_files_fail_with_the_reason_and_change_nothing(renewable, prepare, f
     assert server.generation() == 1 and served(server) == tls.localhost().der
 
 
+def test_an_expired_certificate_is_served_with_a_warning(renewable, folder):
+    tls.openssl("x509", "-in", tls.localhost().path, "-signkey", tls.localhost().key, "-days", "-1",
+                "-out", folder / "site.pem")
+    server = renewable()
+    assert "site.pem has expired" in server.log
+    with pytest.raises(ssl.SSLCertVerificationError):
+        served(server)
+
+
 @pytest.mark.parametrize("entry, reason", [
     ("url: 'https://127.0.0.1:0'", "needs a certificate"),
     ("url: 'rpc://127.0.0.1:0', certificate: a", "but no TLS"),

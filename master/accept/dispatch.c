@@ -51,7 +51,7 @@ static generation *first_stop(const listener *l) {
     return g->config->listeners[l->index].tls.enabled ? g->tls : g;
 }
 
-/* Connections that are still to move come before those that wait in the backlog. */
+/* Connections that are still to move come before those that wait, in the backlog or as parcels. */
 static size_t room_for_newcomers(void) {
     size_t room = 0, promised = 0;
     LIST_EACH(generation, g, &generations, link) {
@@ -168,7 +168,7 @@ static void take_back(child *c) {
 /* When the server is stopping, they are read only to be closed. */
 static void take_parcels(child *c) {
     if (!c->has_parcels) return;
-    for (size_t room = master.stopping ? MOST_HELD : room_in_all(); room && held_has_room(1);
+    for (size_t room = master.stopping ? MOST_HELD : room_for_newcomers(); room && held_has_room(1);
          room--) {
         errno = 0;
         if (held_receive(c, c->inbox[0])) continue;

@@ -235,6 +235,25 @@ def test_a_finished_handshake_waits_for_an_io_worker_with_room(start):
         client.close()
 
 
+@pytest.mark.parametrize("crowd", [2, 86])
+def test_finished_handshakes_that_wait_keep_no_open_connection_from_moving(start, crowd):
+    """They could take its room in the new worker, or all of the descriptors allowed in flight."""
+    server = start(listen=["rpc+tls"], handshake_timeout="1m", max_connections=4,
+                   unprivileged=True, prefix=["prlimit", "--nofile=128"])
+    clients = [server.rpc("rpc+tls", shake=False) for _ in range(4 + crowd)]
+    wait_for(lambda: server.workers("tls")[0]["connections"] == len(clients), "them to begin")
+    for client in clients[:4]:
+        client.socket.shake_hands()
+        assert client.call("count") == 1
+    for client in clients[4:]:
+        client.socket.shake_hands()
+    server.wait_counter("tls_handshakes", len(clients))
+    assert "4 connections moved" in server.reload()
+    for number, client in enumerate(clients):
+        assert client.call("count") == (2 if number < 4 else 1)
+        client.close()
+
+
 def test_at_the_descriptor_limit_new_connections_wait(start):
     server = start(listen=["rpc+tls"], handshake_timeout="1m", prefix=["prlimit", "--nofile=128"])
     clients = [server.rpc("rpc+tls", shake=False) for _ in range(140)]

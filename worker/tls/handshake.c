@@ -16,8 +16,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 enum { HEADER_READ_BYTES = 512, DISMISSAL_MS = 1000 };
+enum { MOST_PARCELS = 256, PACKET_CHARGE = 768 }; /* about what Linux counts for a small packet */
 
 /* Polling would not do: a socket looks writable while too many descriptors are in flight. */
 enum { RETRY_MS = 10 };
@@ -263,11 +266,20 @@ void handshake_drop_all(void) {
     }
 }
 
+/* A parcel in the inbox is two descriptors in flight, and the kernel holds the whole server to one
+ * limit on those. Parcels that wait for room get a quarter of it, or no connection could move. */
+static void inbox_narrow(void) {
+    int parcels = MIN(getdtablesize() / 4 / 2 / (int)self.config->tls_workers, MOST_PARCELS);
+    int bytes = parcels * PACKET_CHARGE / 2; /* the kernel doubles it */
+    setsockopt(inbox, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+}
+
 void handshake_start(channel *to_master, int socket) {
     static turn_source source = {
         .has_work = handshake_has_work, .run = handshake_run, .flush = handshake_flush};
     master = to_master;
     inbox = socket;
+    inbox_narrow();
     retry.fire = flush_follows;
     turn_add_source(&source);
 }

@@ -152,7 +152,7 @@ static void visitor_carry(carrier *c, visitor *v) {
     CARRY(c, v->page.broken);
     carry_buffer(c, &v->request);
     carry_buffer(c, &v->page.output);
-    visitor_enter(v, v->stage);
+    if (carrier_is_reading(c)) visitor_enter(v, v->stage);
 }
 
 void admin_carry(carrier *c) {

@@ -45,7 +45,8 @@ static void fds_set_inherited(fd_list fds, bool inherited) {
     for (size_t i = 0; i < fds.count; i++) fd_set_inherited(fds.fd[i], inherited);
 }
 
-/* Runs the new binary with the master's state. It returns only if that fails, with errno set. */
+/* Runs the new binary with the master's state. It returns only if that fails, with errno set.
+ * A probe shares the master's epoll set, so writing the state must leave the loop alone. */
 static void binary_run(char *const *argv) {
     carrier c = {0};
     carry_master(&c);

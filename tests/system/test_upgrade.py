@@ -9,6 +9,7 @@ import pytest
 
 from support import process
 from support.build import FERRY
+from support.client import Connection
 from support.counter import Counter, counters, generations, release
 from support.load import Load
 
@@ -110,6 +111,19 @@ def test_a_broken_binary_is_refused(server, binary):
     binary.unlink()
     assert str(binary) in server.fails("upgrade")
     assert generations(clients) == [1] * 3 and runs(server.pid, b"first")
+
+
+def test_a_refused_upgrade_leaves_the_admin_listeners_visitors_heard(start, binary):
+    server = start(binary=binary, admin="http://127.0.0.1:0")
+    server.binary, url = FERRY, server.status()["admin"]
+    with Connection(url) as waiting, Connection(url) as later:
+        waiting.send(b"GET /hea")
+        later.send(b"GET /healthz HTTP/1.1\r\n\r\n")
+        later.read_to_end()  # so the first has been accepted
+        install(binary, b"no program")
+        server.fails("upgrade")
+        waiting.send(b"lthz HTTP/1.1\r\n\r\n")
+        assert waiting.read_to_end().endswith(b"\r\n\r\nok\n")
 
 
 def test_a_binary_with_another_shared_layout_is_refused(server, binary):

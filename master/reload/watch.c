@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SETTLE_MS = 100 };
+enum { SETTLE_MS = 100, WRITER_PATIENCE_MS = 5000 };
 enum {
     FOLDER_EVENTS = IN_CREATE | IN_MOVED_TO,
     FILE_EVENTS = FOLDER_EVENTS | IN_MODIFY | IN_CLOSE_WRITE
@@ -32,12 +32,18 @@ static uv_timer_t settle_timer;
 static watched *files;
 static size_t file_count;
 
-static void watch_settled(uv_timer_t *timer) {
-    for (size_t i = 0; i < file_count; i++)
-        if (files[i].being_written) return;
+static void watch_reload(uv_timer_t *timer) {
+    for (size_t i = 0; i < file_count; i++) files[i].being_written = false;
     log_info("a watched file has changed");
     reload_request(MESSAGE_RELOAD, false, NULL);
     master_advance();
+}
+
+/* No close follows link(2) or truncate(2), which look like the start of a write. */
+static void watch_settled(uv_timer_t *timer) {
+    bool waits = false;
+    for (size_t i = 0; i < file_count; i++) waits |= files[i].being_written;
+    master_timer_start(&settle_timer, watch_reload, waits ? WRITER_PATIENCE_MS : 0);
 }
 
 /* A new link is whole at once, and a new file is not until its writer closes it. */

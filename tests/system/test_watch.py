@@ -1,4 +1,5 @@
 """`ferry run --watch` reloads when a file has been written."""
+import os
 import shutil
 import time
 from pathlib import Path
@@ -41,6 +42,16 @@ def test_a_module_is_not_loaded_until_its_writer_has_finished(server, path, comp
         file.write(content[4096:])
     wait_tag(client, "rebuilt")
     assert server.counter("reloads_failed") == 0
+
+
+def test_a_module_that_appears_whole_and_is_never_closed_is_loaded(server, path, compiled):
+    client, draft = server.rpc(), path.with_name("draft")
+    shutil.copy(compiled("probe", '-DBUILD_TAG="rebuilt"'), draft)
+    with server.frozen(server.pid):
+        path.unlink()
+        os.link(draft, path)
+        draft.unlink()
+    wait_tag(client, "rebuilt")
 
 
 def test_a_change_is_noticed_after_more_events_than_the_kernel_keeps(server, path, compiled):

@@ -9,6 +9,7 @@
 #include "shared/base/must.h"
 #include "shared/config/setting.h"
 
+#include <errno.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <poll.h>
@@ -83,12 +84,14 @@ static void screen_switch(bool ours) {
 /* Gives the terminal back and lets the signal act. After a stop, it carries on. */
 static void on_signal(int number) {
     if (number == SIGWINCH) return; /* it has interrupted the wait, which is enough */
+    int saved = errno;
     struct sigaction ours;
     screen_switch(false);
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
     raise(number);
     sigaction(number, &ours, NULL);
     screen_switch(true);
+    errno = saved;
 }
 
 static void screen_take(void) {
@@ -96,9 +99,8 @@ static void screen_take(void) {
     top.raw = top.cooked;
     top.raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
     top.raw.c_cc[VMIN] = 1;
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_NODEFER},
-                  NULL);
+    const struct sigaction ours = {.sa_handler = on_signal, .sa_flags = SA_NODEFER | SA_RESTART};
+    for (size_t i = 0; i < COUNT_OF(signals); i++) sigaction(signals[i], &ours, NULL);
     setvbuf(stdout, NULL, _IOFBF, 0);
     screen_switch(true);
 }

@@ -8,6 +8,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import termios
 import time
 import urllib.error
 import urllib.request
@@ -300,6 +301,34 @@ def test_top_fits_its_terminal_and_gives_it_back(start, folder):
         assert "HANDLER" not in after and "-icanon" not in after
     finally:
         tmux("kill-server")
+
+
+def test_top_may_be_resized_while_its_terminal_takes_no_output(server):
+    screen, terminal = os.openpty()
+    top = subprocess.Popen([server.binary, "top", "--control", server.control,
+                            "--interval", "50ms"], stdin=terminal, stdout=terminal)
+    try:
+        os.read(screen, 1)
+        termios.tcflow(terminal, termios.TCOOFF)
+        call = Path(f"/proc/{top.pid}/syscall")
+        wait_for(lambda: call.read_text().split()[1:2] == ["0x1"], "a write that waits")
+        top.send_signal(signal.SIGWINCH)
+        termios.tcflow(terminal, termios.TCOON)
+        os.write(screen, b"q")
+        os.set_blocking(screen, False)
+
+        def has_ended():
+            with contextlib.suppress(BlockingIOError):
+                os.read(screen, MIB)
+            return top.poll() is not None
+
+        wait_for(has_ended, "its end")
+        assert top.returncode == 0
+    finally:
+        top.kill()
+        top.wait()
+        os.close(screen)
+        os.close(terminal)
 
 
 def test_top_without_a_terminal_prints_one_frame(server):

@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <sys/un.h>
 
+/* The limit of DNS. libuv before 1.48 cuts a longer name short, and looks up what is left. */
+enum { LONGEST_HOST = 254 };
+
 int url_unix_address(const char *path, struct sockaddr_storage *address, socklen_t *length,
                      problem *p) {
     struct sockaddr_un local = {.sun_family = AF_UNIX};
@@ -29,6 +32,8 @@ static int split_path(const char *text, url_parts *u, problem *p) {
 static int check_host_and_port(const url_parts *u, problem *p) {
     if (u->port[strspn(u->port, "0123456789")] || strtoul(u->port, NULL, 10) > UINT16_MAX)
         return problem_set(p, "the port must be a number from 0 to 65535");
+    if (strlen(u->host) > LONGEST_HOST)
+        return problem_set(p, "a host's name can have %d bytes", LONGEST_HOST);
 
     /* The resolver would also take "0" and "127.1", and read "010" as octal. */
     struct in_addr ignored;

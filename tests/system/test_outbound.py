@@ -49,6 +49,7 @@ def test_a_name_is_one_connection_until_its_url_changes(stack, near):
     ("rpc:///x.sock", "invalid", "write rpc+unix:///x.sock"),
     ("rpc+unix://", "invalid", "names no file"),
     ("rpc://127.1:1", "invalid", "not an IPv4 address"),
+    ("rpc://" + "x" * 255 + ":1", "invalid", "can have 254 bytes"),
     ("rpc://[nothing]:1", "invalid", "not an IPv6 address"),
     ("rpc://secret@localhost:1", "invalid", "cannot hold a user"),
     ("rpc+unx:///x", "invalid", 'did you mean "+unix"'),

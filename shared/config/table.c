@@ -65,7 +65,8 @@ const setting settings[] = {
     {LISTENER(close_timeout, SETTING_DURATION), WITHIN(1, DAY), .initial = "30s",
      .description = "How long a closing connection may go without progress"},
     {LISTENER(peer_timeout, SETTING_DURATION), WITHIN(SECOND, DAY), .initial = "2m", .zero = "off",
-     .description = "How long a dead TCP peer goes unnoticed"},
+     .description = "How long an idle TCP peer may be dead unnoticed. With output on its way to "
+                    "it, net.ipv4.tcp_retries2 decides"},
     {LISTENER(backlog, SETTING_COUNT), WITHIN(1, MIB), .initial = "4096",
      .description = "Connections that wait to be accepted, up to net.core.somaxconn"},
     {LISTENER(proxy_protocol, SETTING_BOOL), .initial = "false",

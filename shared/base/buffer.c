@@ -24,7 +24,8 @@ static _Thread_local struct {
     block *free[LARGEST_ORDER + 1];
     size_t room[2]; /* bytes that it may still take, in small blocks and in large ones */
     size_t live;
-    bool large_used; /* since it was last aged */
+    size_t spendable; /* while less than this is live, a buffer may have more than it needs */
+    bool large_used;  /* since it was last aged */
 } pool;
 
 static size_t *pool_room(unsigned order) {
@@ -34,7 +35,7 @@ static size_t *pool_room(unsigned order) {
 void buffer_pool_start(size_t most) {
     buffer_pool_trim();
     *pool_room(SMALLEST_ORDER) = MIN(most, SMALL_POOL_BYTES);
-    *pool_room(LARGE_ORDER) = MIN(most, LARGE_POOL_BYTES);
+    *pool_room(LARGE_ORDER) = pool.spendable = MIN(most, LARGE_POOL_BYTES);
 }
 
 static char *pool_take(unsigned order) {
@@ -61,11 +62,11 @@ void buffer_pool_age(void) {
 }
 
 /* What has grown large will probably grow on, so it takes the largest block rather than be copied
- * from one size to the next. */
+ * from one size to the next. It may also stop, and its whole block counts as live. */
 static unsigned pool_choose_large(unsigned order, bool growing) {
     pool.large_used = true;
     for (unsigned larger = LARGEST_ORDER; growing && larger > order; larger--)
-        if (pool.free[larger]) return larger;
+        if (pool.free[larger] && pool.live + ((size_t)1 << larger) <= pool.spendable) return larger;
     return order;
 }
 

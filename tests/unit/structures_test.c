@@ -56,6 +56,21 @@ TEST(a_large_block_is_kept_for_a_growing_buffer_until_nobody_wants_it) {
     buffer_pool_trim();
 }
 
+TEST(buffers_that_stop_growing_do_not_each_keep_the_block_of_a_larger_one) {
+    enum { MIB = 1 << 20, POOL = 16 * MIB, HOLDERS = 8 };
+    buffer_pool_start(POOL);
+    buffer holders[HOLDERS] = {0};
+    for (buffer *b = holders; b != holders + HOLDERS; b++) {
+        buffer large = {0};
+        REQUIRE(buffer_reserve(&large, 8 * MIB));
+        buffer_free(&large);
+        for (int i = 0; i < 2; i++) REQUIRE(!buffer_append(b, repeated('x', MIB).ptr, MIB));
+    }
+    ck_assert_uint_le(buffer_total(), POOL + HOLDERS * 2 * MIB);
+    for (buffer *b = holders; b != holders + HOLDERS; b++) buffer_free(b);
+    buffer_pool_trim();
+}
+
 TEST(a_buffer_refuses_the_impossible_and_stays_small_in_steady_use) {
     buffer b = {0};
     buffer_append(&b, repeated('x', 1000).ptr, 1000);

@@ -10,6 +10,7 @@
 #include "shared/log/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,10 +28,12 @@ pid_t spawn_fork(void) {
 }
 
 /* Signals to the master's group then interrupt no task and end none of a module's children. With no
- * controlling terminal, being in the background cannot get the worker stopped for logging. */
+ * controlling terminal, being in the background cannot get the group stopped for using one. */
 static void group_leave(void) {
     setpgid(0, 0);
-    ioctl(STDERR_FILENO, TIOCNOTTY);
+    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal >= 0) ioctl(terminal, TIOCNOTTY);
+    fd_close(&terminal);
 }
 
 static _Noreturn void become_worker(const snapshot *s, const launch *orders, int socket) {

@@ -6,6 +6,8 @@ import signal
 import termios
 from pathlib import Path
 
+import pytest
+
 from support import process, tls
 from support.peers import mock_resolver
 from support.wait import wait_for
@@ -83,16 +85,35 @@ def test_signals_that_are_meant_for_the_master_do_not_end_a_worker(server):
     assert server.pids() + server.pids("task") == pids
 
 
-def test_workers_log_to_a_terminal_that_stops_background_writers(start, stack):
+@pytest.fixture
+def strict_terminal(stack):
+    """One that stops background writers: its screen, and its path."""
     screen, terminal = pty.openpty()
     for end in screen, terminal:
         stack.callback(os.close, end)
     modes = termios.tcgetattr(terminal)
     modes[3] |= termios.TOSTOP
     termios.tcsetattr(terminal, termios.TCSANOW, modes)
-    server = start(modules=["probe"],
-                   prefix=["sh", "-c", f'exec "$@" 2<>{os.ttyname(terminal)}', "sh"])
+    return screen, os.ttyname(terminal)
+
+
+def test_workers_log_to_a_terminal_that_stops_background_writers(start, strict_terminal):
+    screen, path = strict_terminal
+    server = start(modules=["probe"], prefix=["sh", "-c", f'exec "$@" 2<>{path}', "sh"])
     assert os.tcgetpgrp(screen) == server.pid
     server.rpc().call("log", "from the background")
     wait_for(lambda: b"from the background" in os.read(screen, 65536), "the line")
+    assert server.stop() == 0
+
+
+def test_a_child_that_uses_the_terminal_stops_no_worker_when_the_log_goes_elsewhere(
+        start, strict_terminal, folder):
+    screen, path = strict_terminal
+    (folder / "sleep").write_text("#!/bin/sh\necho from a child\nkill $$\n")
+    (folder / "sleep").chmod(0o755)
+    server = start(modules=["children"], env={"PATH": f"{folder}:{os.environ['PATH']}"},
+                   prefix=["sh", "-c", f'exec "$@" 1<>{path}', "sh"])
+    assert os.tcgetpgrp(screen) == server.pid
+    assert server.rpc().call("run", "posix_spawn") == signal.SIGTERM
+    assert b"from a child" in os.read(screen, 65536)
     assert server.stop() == 0

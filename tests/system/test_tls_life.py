@@ -282,6 +282,7 @@ def test_connections_leave_a_worker_that_has_leaked_all_its_descriptors(start):
     waiting = server.rpc("rpc+tls")
     server.wait_log("out of descriptors")
     server.reload()
+    server.settle()  # with descriptors again, the old worker may take the one that waited
     assert [client.call("generation") for client in [*clients, waiting]] == [2] * 4
 
 

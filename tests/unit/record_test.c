@@ -287,6 +287,28 @@ TEST_EACH(a_record_may_be_full_and_no_larger, EACH) {
     ck_assert_int_eq(we_end(), SSL_AD_RECORD_OVERFLOW);
 }
 
+/* A peer cannot tell how many of its records one read will bring, as after a pause. */
+TEST_EACH(empty_records_are_borne_however_many_one_read_brings, EACH) {
+    shake_hands(_i, NULL, NULL);
+    peer_says(FERRY_STR("first"));
+    record_layer sender = *ours;
+    sender.out = sender.in;
+    size_t length = 0;
+    for (size_t i = 0; i < 200; i++)
+        length += record_seal_one(&sender, RECORD_DATA, (ferry_str){"x", i % 2}, room + length);
+    ck_assert_uint_eq(open_all((ferry_str){room, length}).len, 100);
+    ck_assert_int_eq(ours->input, RECORD_INPUT_OPEN);
+}
+
+static void issue_many_tickets(void) {
+    SSL_set_num_tickets(peer, 100);
+}
+
+TEST(a_server_may_send_many_tickets) {
+    shake_hands(CLIENT_13, issue_many_tickets, "after them");
+    ASSERT_BYTES(open_all(from_peer()), FERRY_STR("after them"));
+}
+
 TEST(a_flood_of_key_updates_is_refused) {
     shake_hands(SERVER_13, NULL, NULL);
     for (int count = 64; count <= 65; count++) {

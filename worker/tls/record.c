@@ -23,8 +23,8 @@ typedef enum alert {
     NO_RENEGOTIATION = 100,
 } alert;
 
-/* Records with no data among the bytes of one read. A key update is dear, for its size. */
-enum { MOST_FRUITLESS = 64 };
+/* Among the bytes of one read. No other record costs more than one of its size with data. */
+enum { MOST_KEY_UPDATES = 64 };
 
 /* What an AES-GCM key may seal depends on the number of blocks. TLS 1.3 gets a new key after 2^24
  * full records' worth (RFC 8446, 5.5). TLS 1.2 cannot, so its session ends, though only where an
@@ -235,15 +235,14 @@ static ferry_str record_gather(record_layer *r, buffer *partial, ferry_str *byte
 }
 
 size_t record_open(record_layer *r, buffer *partial, ferry_str bytes, char *plain) {
-    size_t length = 0, fruitless = 0;
+    size_t length = 0, updates = 0;
     while (bytes.len && r->input == RECORD_INPUT_OPEN) {
         ferry_str whole = record_gather(r, partial, &bytes);
         if (!whole.len) break;
-        size_t data = record_open_one(r, whole, (uint8_t *)plain + length);
+        length += record_open_one(r, whole, (uint8_t *)plain + length);
         buffer_free(partial);
-        length += data;
-        if (!data && r->input == RECORD_INPUT_OPEN && ++fruitless > MOST_FRUITLESS)
-            input_break(r, UNEXPECTED_MESSAGE);
+        bool updated = !r->in.sequence;
+        if (updated && ++updates > MOST_KEY_UPDATES) input_break(r, UNEXPECTED_MESSAGE);
     }
     return length;
 }

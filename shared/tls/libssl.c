@@ -41,7 +41,8 @@ const char *libssl_reason(const SSL *ssl) {
 SSL_CTX *libssl_context(const SSL_METHOD *method, int oldest_version) {
     SSL_CTX *context = libssl.SSL_CTX_new(method);
     if (!context) return NULL;
-    libssl.SSL_CTX_clear_options(context, SSL_OP_ENABLE_KTLS);
+    libssl.SSL_CTX_clear_options(context,
+                                 SSL_OP_ENABLE_KTLS | SSL_OP_NO_TLSv1_2 | SSL_OP_NO_TLSv1_3);
     libssl.SSL_CTX_set_options(context, SSL_OP_NO_COMPRESSION | SSL_OP_NO_RENEGOTIATION |
                                             SSL_OP_IGNORE_UNEXPECTED_EOF);
     libssl.SSL_CTX_set_read_ahead(context, false);

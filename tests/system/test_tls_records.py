@@ -82,16 +82,28 @@ def test_keys_are_updated_both_ways_and_through_reloads(server, folder):
     assert updates == [">>>", "<<<", ">>>", ">>>", "<<<"]
 
 
+def configured(folder, *lines):
+    """The environment in which OpenSSL has these defaults."""
+    (path := folder / "openssl.cnf").write_text("\n".join(
+        ["openssl_conf = a", "[a]", "ssl_conf = b", "[b]", "system_default = c", "[c]", *lines]))
+    return {"OPENSSL_CONF": str(path)}
+
+
 def test_openssls_own_configuration_cannot_add_a_cipher(start, folder):
-    (settings := folder / "openssl.cnf").write_text(
-        "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\nCipherString = ALL\n"
-        "Ciphersuites = TLS_AES_128_CCM_SHA256\nOptions = Compression,KTLS\n")
-    url = start(listen=["frames+tls"], env={"OPENSSL_CONF": str(settings)}).url("frames+tls")
+    env = configured(folder, "CipherString = ALL", "Ciphersuites = TLS_AES_128_CCM_SHA256",
+                     "Options = Compression,KTLS")
+    url = start(listen=["frames+tls"], env=env).url("frames+tls")
     for suite in "TLS_AES_128_CCM_SHA256", "ECDHE-ECDSA-AES128-SHA":
         with s_client(url, *only(suite)) as child:
             assert b"alert handshake failure" in child.stderr.read()
     with s_client(url) as child:
         assert echoes(child, 10)
+
+
+def test_openssls_own_configuration_cannot_take_a_version_away(start, folder):
+    server = start(modules=["demo", "secure"], listen=["rpc+tls"],
+                   env=configured(folder, "Protocol = -TLSv1.3"))
+    assert server.rpc("rpc+tls").call("tls", "version") == "TLSv1.3"
 
 
 def greeted(server, **options):

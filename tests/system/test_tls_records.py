@@ -174,6 +174,21 @@ def test_an_end_that_comes_during_an_outbound_handshake_follows_it(start, stack,
     assert client.read_to_end() == b"answer"
 
 
+def test_the_log_has_the_alert_of_a_server_that_wants_a_certificate(start, stack):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tls.localhost().path, tls.localhost().key)
+    context.verify_mode = ssl.CERT_REQUIRED
+    upstream = Peer(stack).listen()
+    server = start(modules=[module("proxy", upstream=upstream.url("tcp+tls"))], listen=["proxy"],
+                   outbound_ca=tls.authority().path)
+    server.connect("proxy")
+    with context.wrap_socket(upstream.accept(), server_side=True,
+                             do_handshake_on_connect=False) as secured:
+        with pytest.raises(ssl.SSLError):
+            secured.do_handshake()
+        server.wait_log("warn.*TLS broke on the connection to 127.0.0.1, with alert 116")
+
+
 def holds(pid, secrets):
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():

@@ -99,6 +99,12 @@ int tunnel_end(conn *c) {
                        buffer_length(&t->sealed) ? 0 : record_seal_alert(&t->records, sealing));
 }
 
+/* In TLS 1.3 a server may refuse us after our handshake has ended, and only its alert says why. */
+static void tunnel_report(const conn *c, unsigned alert) {
+    log_limited(conn_is_outbound(c) ? FERRY_WARN : FERRY_DEBUG,
+                "TLS broke on the connection %s, with alert %u", conn_describe(c), alert);
+}
+
 void tunnel_received(conn *c, ferry_str bytes) {
     tunnel *t = conn_tunnel(c);
     if (UNLIKELY(c->deaf)) {
@@ -109,8 +115,7 @@ void tunnel_received(conn *c, ferry_str bytes) {
     size_t length = record_open(&t->records, &t->partial, bytes, opened);
     if (LIKELY(length)) conn_received(c, (ferry_str){opened, length});
     if (UNLIKELY(t->records.input == RECORD_INPUT_BROKEN)) {
-        log_debug("TLS broke on the connection %s, with alert %u", conn_describe(c),
-                  t->records.alert);
+        tunnel_report(c, t->records.alert);
         if (!buffer_length(&t->sealed)) tunnel_end(c); /* if there is room for the alert */
         conn_abort(c);
     } else if (UNLIKELY(t->records.input == RECORD_INPUT_ENDED) && c->inbound == HALF_OPEN) {

@@ -135,7 +135,7 @@ static void alert_take(record_layer *r, const uint8_t *content, size_t length) {
     } else if (content[1] == CLOSE_NOTIFY) {
         r->input = RECORD_INPUT_ENDED;
     } else if (r->tls13 ? content[1] != USER_CANCELED : content[0] != LEVEL_WARNING) {
-        r->input = RECORD_INPUT_BROKEN;
+        input_break(r, content[1]);
         r->output_ended = true;
     }
 }

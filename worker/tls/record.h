@@ -32,7 +32,7 @@ typedef struct record_layer {
     uint64_t wear;     /* how much the outgoing key has sealed, in bytes */
     uint16_t fragment; /* the most content that the peer takes in a record */
     uint8_t cipher, input;
-    uint8_t alert; /* to end the output with */
+    uint8_t alert; /* to end the output with, or the fatal one that the peer sent */
     bool tls13, client;
     bool owes_update, output_ended;
     struct {                /* the handshake message that is arriving */

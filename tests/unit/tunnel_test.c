@@ -62,6 +62,19 @@ TEST_EACH(close_notify_follows_all_output_however_slowly_it_goes, 2) {
     ck_assert_uint_eq(tunnel_buffered(opened->conn), 0);
 }
 
+TEST(a_reader_is_not_idle_while_it_takes_what_was_sealed_at_once) {
+    START(init, "idle_timeout=1s");
+    connect_slowly();
+    ferry_write(opened, repeated('a', 60000));
+    for (int steps = 0; steps < 50; steps++) {
+        ferry_harness_advance(100);
+        take(1000);
+    }
+    ck_assert(ferry_is_open(opened));
+    ferry_harness_advance(1100);
+    ck_assert(!ferry_is_open(opened));
+}
+
 TEST(sealed_output_counts_towards_max_worker_buffers) {
     START(init, "max_worker_buffers=100KiB");
     connect_slowly();

@@ -7,6 +7,7 @@
 #include "shared/codec/reader.h"
 #include "shared/ipc/descriptor.h"
 #include "shared/log/log.h"
+#include "worker/loop/turn.h"
 #include "worker/tls/details.h"
 #include "worker/tls/parcel.h"
 
@@ -67,6 +68,7 @@ static int tunnel_push(conn *c, tunnel *t, size_t length) {
     ferry_str bytes = fresh ? (ferry_str){sealing, length} : buffer_bytes(&t->sealed);
     ssize_t sent = bytes.len ? c->transport->send(c, bytes) : 0;
     if (UNLIKELY(sent < 0)) return -1;
+    if (sent) c->active_at = (uint32_t)turn_time;
     ferry_str rest = text_after(bytes, (size_t)sent);
     if (UNLIKELY(!fresh))
         buffer_consume(&t->sealed, (size_t)sent);

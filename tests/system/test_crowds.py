@@ -5,6 +5,7 @@ import dataclasses
 import re
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import pytest
@@ -17,11 +18,14 @@ from support.wait import PATIENCE, wait_for
 CROWD = scaled(120, 3000)
 BUFFERS = scaled(2, 32) * MIB  # max_worker_buffers
 BUFFER_MEMORY = 4 * BUFFERS  # with the freed blocks that the pool and the allocator keep
+CROWD_PATIENCE = scaled(1, 10) * PATIENCE
 DECLARED = 16 * MIB
 
 # What a process may take beside its buffers: once, and for each connection. TLS has OpenSSL's
 # state, and the records on their way in each direction.
 SLACK, EACH, EACH_TLS = 3 * MIB, 2 * KIB, 192 * KIB
+
+pytestmark = pytest.mark.timeout(6 * CROWD_PATIENCE)
 
 
 @dataclasses.dataclass
@@ -103,7 +107,8 @@ class Scene:
         return client
 
     def gather(self):
-        crowd = [self.join() for _ in range(CROWD)]
+        with ThreadPoolExecutor(16) as pool:  # so that the handshakes' waits overlap
+            crowd = list(pool.map(lambda _: self.join(), range(CROWD)))
         self.server.wait_connections(CROWD + 1)
         return crowd
 
@@ -119,7 +124,7 @@ class Scene:
             grown = max(now - then for now, then in zip(self._peak(pid), before))
             allowed = SLACK + (CROWD * EACH_TLS if pid in self.tls_workers else
                                CROWD * EACH + buffers if pid == self.worker else 0)
-            assert SANITIZED or grown < allowed
+            assert SANITIZED or grown < allowed, f"{pid} grew by {grown} bytes"
 
 
 class Pusher:
@@ -155,7 +160,7 @@ def push_until(scene, pushers, condition):
         scene.serve_ordinary()
         return condition()
 
-    wait_for(push_round, "the crowd to have its effect", scaled(1, 10) * PATIENCE)
+    wait_for(push_round, "the crowd to have its effect", CROWD_PATIENCE)
 
 
 @protocols("rpc", "chunks", "websocket", "kv", "proxy-header", full=("http", "frames", "https"))
@@ -204,7 +209,10 @@ def test_a_flood_of_messages_that_need_no_answer_takes_no_memory(start, protocol
     scene = Scene(start, protocol)
     pushers = [Pusher(client, b"", repeated(protocol.quiet)) for client in scene.gather()]
     push_until(scene, pushers, lambda: min(each.sent for each in pushers) > 192 * KIB)
-    scene.server.wait_connections(CROWD + 1)
+    scene.server.close_clients()
+    wait_for(lambda: not scene.server.workers()[0]["connections"], "the rest of the flood",
+             CROWD_PATIENCE)
+    assert scene.server.counter("closed_max_worker_buffers") == 0
     scene.check_memory()
 
 

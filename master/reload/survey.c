@@ -48,6 +48,11 @@ static int room_check(generation *old, generation *fresh) {
     }
     CHILD_EACH(c, fresh) room += child_room(c);
     if (live <= room) return 0;
+    CHILD_EACH(c, fresh) {
+        if (c->stalled)
+            return problem_set(&survey.result.obstacle, "the new %s is stalled%s", child_name(c),
+                               child_whereabouts(c));
+    }
     return problem_set(&survey.result.obstacle,
                        "the new workers have room for %" PRIu64 " of the %" PRIu64
                        " live connections; raise workers, max_connections or the descriptor limit",

@@ -31,12 +31,17 @@ static bool child_is_staff(const child *c) {
     return child_is_on_duty(c) && !c->renewed;
 }
 
+/* A stall that is too short to report is waited out. */
+static bool child_is_ready(const child *c) {
+    return c->state == CHILD_READY && (!c->stalled || c->watch.reported);
+}
+
 bool staff_is_ready(const generation *g, bool ever) {
     uint64_t ready = 0;
     for (uint32_t i = 0; i < g->segment.seat_count; i++) {
         const child *c = &g->children[i];
-        ready += c->role != LAUNCH_TRIAL && child_is_staff(c) &&
-                 (ever ? c->proven : c->state == CHILD_READY);
+        ready +=
+            c->role != LAUNCH_TRIAL && child_is_staff(c) && (ever ? c->proven : child_is_ready(c));
     }
     return ready >= g->config->workers + g->config->task_workers &&
            (!g->tls || pool_is_ready(g->tls));

@@ -1,4 +1,5 @@
 """A reload is all or nothing: for code, settings, worker counts and listeners."""
+import contextlib
 import collections
 import os
 import re
@@ -277,3 +278,28 @@ def test_many_reloads_under_load_lose_nothing_and_nothing_grows(start):
     assert later_processes == processes
     assert SANITIZED or later_memory - memory < MIB // 4
     assert set(generations(resting)) == {server.generation()}
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_new_worker_that_stalls_is_not_mistaken_for_too_little_room(start, gate, lasting):
+    server = start()
+    client, old = server.rpc(), server.pids() + server.pids("task")
+    client.call("subscribe", "news")
+    server.configure(modules=["demo", module("lifecycle", on_init=gate.name)],
+                     stall_report="300ms" if lasting else "25s")
+    reloading = background(server.reload_fails if lasting else server.reload)
+    gate.wait(2)
+    [io], [task] = (set(server.pids(role)) - set(old) for role in ("io", "task"))
+    with contextlib.ExitStack() as stalling:
+        with server.frozen(task):
+            gate.open()
+            server.wait_state(io, "ready")
+            stalling.enter_context(server.frozen(io))
+            client.call("publish", "news", 1)
+            server.wait_state(io, "stalled")
+        if lasting:
+            assert f"io worker {io} is stalled" in reloading.result(PATIENCE)
+        else:
+            server.wait_state(task, "ready")
+    reloading.result(PATIENCE)
+    assert client.call("pid") == (old[0] if lasting else io)

@@ -14,7 +14,7 @@ from random import Random
 import pytest
 
 from chaos import checker, clients, faults
-from chaos.history import History, Journal
+from chaos.history import Command, History, Journal, Kill
 from support.build import BUILD, SANITIZED
 from support.load import background
 from support.server import module
@@ -93,6 +93,16 @@ def test_the_checker_finds_a_planted_bug(start, folder, bug, kind):
             run.advance(served, 2)
     kinds = {found for found, _ in run.violations()}
     assert kind in kinds if bug else not kinds
+
+
+@pytest.mark.parametrize("reason, kinds", [("io worker 7 was killed by SIGKILL", []),
+                                           ("a restore failed", ["command"])])
+def test_a_fault_under_a_deploy_excuses_no_other_failure(reason, kinds):
+    history = History()
+    history.kills.append(Kill(7, "io", 2, 3, set(), set(), None))
+    history.stops.append((2, 3))
+    history.commands.append(Command("reload", 1, 4, reason))
+    assert [kind for kind, _ in checker.violations(history)] == kinds
 
 
 def test_the_checker_finds_a_mute_connection(start, folder):

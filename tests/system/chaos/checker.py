@@ -1,6 +1,7 @@
 """Holds a history to the promises. Each check yields (kind of violation, details)."""
 import bisect
 import collections
+import re
 
 from chaos.history import TASK_WORKER, TLS_WORKER
 from support.tls import is_tls
@@ -145,13 +146,19 @@ def check_table(history):
         yield "table", wrong
 
 
+def is_excused(history, command):
+    """Nearly every command has some fault under it, so its reason must be one that fits."""
+    killed = kills_between(history, command.began, command.ended)
+    stopped = any(began < command.ended and ended > command.began for began, ended in history.stops)
+    return (killed and "SIGKILL" in command.failure
+            or stopped and re.search(r"\b(hung|is stalled)\b", command.failure))
+
+
 def check_commands(history):
-    """A command fails only if a process was killed or stopped under it."""
+    """A command fails only because a process was killed or stopped under it."""
     reloaded = False
     for each in history.commands:
-        disturbed = kills_between(history, each.began, each.ended) or any(
-            began < each.ended and ended > each.began for began, ended in history.stops)
-        if each.failure and not disturbed and (reloaded or each.name != "rollback"):
+        if each.failure and not is_excused(history, each) and (reloaded or each.name != "rollback"):
             yield "command", str(each)
         reloaded |= not each.failure
 

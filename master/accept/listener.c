@@ -118,10 +118,11 @@ void listener_pause_all(bool paused) {
     LIST_EACH(listener, l, &listeners, link) listener_pause(l, paused);
 }
 
-char *listener_url(const listener *l, const listener_config *configured) {
+char *listener_url(int fd, const listener_config *configured) {
     struct sockaddr_in6 bound = {0}; /* an IPv4 address has its port in the same place */
     socklen_t length = sizeof bound;
-    if (l->address.ss_family == AF_UNIX || getsockname(l->fd, (struct sockaddr *)&bound, &length))
+    if (configured->address.ss_family == AF_UNIX ||
+        getsockname(fd, (struct sockaddr *)&bound, &length))
         return must_format("%s", configured->url);
     int before_port = (int)(strrchr(configured->url, ':') - configured->url);
     return must_format("%.*s:%u", before_port, configured->url, ntohs(bound.sin6_port));

@@ -43,5 +43,5 @@ void listener_close_unserved(void);
 void listener_pause(listener *l, bool paused);
 void listener_pause_all(bool paused);
 
-/* The configured URL with the port that was really bound. The caller frees it. */
-char *listener_url(const listener *l, const listener_config *configured);
+/* The configured URL with the port that the socket really has. The caller frees it. */
+char *listener_url(int fd, const listener_config *configured);

@@ -128,7 +128,7 @@ int admin_start(const config *c, problem *p) {
     bool failed = url_parse(&l, c->admin, (place){"admin", 0}, p) ||
                   door_open(&entrance, &l.address, l.address_length, SOCK_STREAM, l.url, p);
     if (!failed) {
-        admin.url = listener_url(&(listener){.fd = entrance.fd, .address = l.address}, &l);
+        admin.url = listener_url(entrance.fd, &l);
         log_info("metrics and health checks are on %s", admin.url);
     }
     listener_config_fini(&l);

@@ -66,7 +66,7 @@ static void describe_listeners(json_object *root, const generation *g) {
     json_object *all = put_child(root, "listeners", json_object_new_array());
     for (size_t i = 0; g && i < g->config->listener_count; i++) {
         json_object *o = append_object(all);
-        char *url = listener_url(g->listeners[i], &g->config->listeners[i]);
+        char *url = listener_url(g->listeners[i]->fd, &g->config->listeners[i]);
         put_text(o, "url", url);
         put_text(o, "pipeline", g->config->listeners[i].pipeline);
         free(url);

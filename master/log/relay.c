@@ -56,7 +56,7 @@ static void relay_write(ferry_level level, ferry_str text) {
 
 static void held_release(void) {
     log_divert(file >= 0 ? relay_write : log_emit);
-    for (ferry_in in = reader_over(ferry_out_bytes(&held)); reader_rest(&in).len;) {
+    for (ferry_in in = reader_over(ferry_out_bytes(&held)); reader_more(&in);) {
         ferry_level level = (ferry_level)ferry_get_u32(&in);
         log_emit(level, ferry_get_str(&in));
     }

@@ -51,7 +51,7 @@ void carry_buffer(carrier *c, buffer *bytes) {
     MUST(buffer_append(bytes, read.ptr, read.len) == 0);
 }
 
-void carry_fd_list(carrier *c, fd_list *fds) {
+static void carry_fd_list(carrier *c, fd_list *fds) {
     CARRY(c, fds->count);
     if (c->in) fds->fd = must_alloc(fds->count * sizeof(int));
     for (size_t i = 0; i < fds->count; i++) carry_fd(c, &fds->fd[i]);

@@ -34,7 +34,6 @@ static inline bool carry_more(carrier *c, bool more) {
 
 void carry_string(carrier *c, char **text); /* which may be NULL */
 void carry_buffer(carrier *c, buffer *bytes);
-void carry_fd_list(carrier *c, fd_list *fds);
 void carry_snapshot(carrier *c, snapshot **s);
 
 /* Everything. */

@@ -118,7 +118,7 @@ static char *success_text(const request *r) {
 
 static void announce_listeners(const generation *g) {
     for (size_t i = 0; i < g->config->listener_count; i++) {
-        char *url = listener_url(g->listeners[i], &g->config->listeners[i]);
+        char *url = listener_url(g->listeners[i]->fd, &g->config->listeners[i]);
         if (g->listeners[i]->references == 1) log_info("listening on %s", url);
         free(url);
     }

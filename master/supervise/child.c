@@ -266,6 +266,10 @@ void child_reap_all(void) {
     }
 }
 
+bool child_may_start(const child *c) {
+    return c->state == CHILD_BACKOFF ? clock_ms() >= c->deadline : c->state == CHILD_ABSENT;
+}
+
 void child_start(child *c) {
     generation *g = c->generation;
     problem p = {0};

@@ -7,6 +7,9 @@
 /* Its seat must have no process. A failure is dealt with as a crash. */
 void child_start(child *c);
 
+/* Whether its seat is empty, and any back-off is over. */
+bool child_may_start(const child *c);
+
 /* Listens on the control socket of a worker that an earlier master started. */
 void child_attach(child *c, int socket);
 

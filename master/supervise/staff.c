@@ -79,7 +79,7 @@ static bool staff_advance_io(generation *g) {
         staff_hire_io(g);
     CHILD_EACH(c, g) {
         if (c->role == LAUNCH_TASK) continue;
-        if (c->state == CHILD_BACKOFF && g->wanted && clock_ms() >= c->deadline) child_start(c);
+        if (c->state == CHILD_BACKOFF && g->wanted && child_may_start(c)) child_start(c);
         if (c->state == CHILD_READY && c->renewed && staff_is_ready(g, false)) transfer_retire(c);
         if (c->state == CHILD_RETIRING) retiring_advance(c);
         bool spare = c->role == LAUNCH_TRIAL ? !transfer_needs_trial(g) : !g->wanted;
@@ -103,8 +103,7 @@ static bool staff_advance_tasks(generation *g, bool io_alive) {
     bool needed = !out_of_time && (io_alive || (queued && clock_ms() < g->ends_at));
     CHILD_EACH(c, g) {
         if (c->role != LAUNCH_TASK) continue;
-        bool due = c->state == CHILD_BACKOFF ? clock_ms() >= c->deadline : c->state == CHILD_ABSENT;
-        if (needed && due && (g->wanted || c->proven)) child_start(c);
+        if (needed && child_may_start(c) && (g->wanted || c->proven)) child_start(c);
         if (!io_alive && (c->pid || !needed)) child_finish(c, g->ends_at);
         alive |= c->state != CHILD_ABSENT;
     }

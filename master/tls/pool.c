@@ -69,7 +69,7 @@ static void pool_follow(generation *pool, const generation *patron) {
         snapshot_release(before);
     }
     CHILD_EACH(c, pool) {
-        bool due = c->state == CHILD_BACKOFF ? clock_ms() >= c->deadline : c->state == CHILD_ABSENT;
+        bool due = child_may_start(c);
         if (due) child_start(c);
         if (due || changed) pool_certify(c, patron);
     }
@@ -105,7 +105,7 @@ bool pool_advance(generation *pool) {
 static child *pool_choose(generation *pool) {
     child *best = NULL;
     CHILD_EACH(c, pool) {
-        if (c->pid && c->state != CHILD_STOPPING && (!best || child_room(c) > child_room(best)))
+        if (c->pid && c->state < CHILD_STOPPING && (!best || child_room(c) > child_room(best)))
             best = c;
     }
     return best;

@@ -12,7 +12,7 @@ typedef struct buffer {
 } buffer;
 
 /* Makes this thread keep freed blocks for reuse, so that steady traffic allocates nothing. It keeps
- * up to `most` bytes of small blocks, and as many of large ones. */
+ * small blocks and large ones apart, each up to a size of its own, or `most` bytes if less. */
 void buffer_pool_start(size_t most);
 
 /* Frees the large blocks that are kept, if none has been wanted since the last call. */

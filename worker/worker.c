@@ -156,6 +156,13 @@ static int worker_take_seat(void) {
     return 0;
 }
 
+/* One that had to wait for a descriptor may be taken after the others have all moved. */
+static bool arrival_take(int socket, const arrival *a) {
+    bool taken = socket_take(socket, a);
+    sender_poke();
+    return taken;
+}
+
 static int worker_start_serving(void) {
     promise_start();
     submit_start();
@@ -173,7 +180,7 @@ static int worker_start_serving(void) {
     bus_join();
     actor_start_singletons();
     inbox_start(orders.inbox,
-                (inbox_taker){.take = socket_take, .most = self.config->max_connections});
+                (inbox_taker){.take = arrival_take, .most = self.config->max_connections});
     return 0;
 }
 

@@ -76,6 +76,16 @@ def test_a_master_with_no_descriptor_left_waits_and_recovers(start):
     assert [client.call("count") for client in crowd] == [1] * 20
 
 
+def test_a_connection_that_a_retiring_worker_takes_late_moves_too(start):
+    server = start(drain_timeout="5m", stall_skip="20s")
+    with out_of_descriptors(*server.pids()):
+        client = server.rpc()
+        server.wait_log("out of descriptors")
+        server.reload()
+    server.settle()
+    assert client.call("count") == 1
+
+
 def test_a_worker_stopped_during_a_burst_loses_no_connection(start, plan):
     server = start(**limited(200), env=plan.env, workers=3, stall_skip="20s")
     url, (stopped, *others) = server.url(), server.pids()

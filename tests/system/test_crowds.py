@@ -206,14 +206,15 @@ def test_clients_that_never_read_keep_to_max_worker_buffers(start, protocol):
 
 @protocols("websocket", "kv", full=("rpc", "wss"))
 def test_a_flood_of_messages_that_need_no_answer_takes_no_memory(start, protocol):
-    scene = Scene(start, protocol)
+    records = CROWD * 32 * KIB if tls.is_tls(protocol.scheme) else 0  # a part of one for each
+    scene = Scene(start, protocol, max_worker_buffers=BUFFERS + records)
     pushers = [Pusher(client, b"", repeated(protocol.quiet)) for client in scene.gather()]
     push_until(scene, pushers, lambda: min(each.sent for each in pushers) > 192 * KIB)
     scene.server.close_clients()
     wait_for(lambda: not scene.server.workers()[0]["connections"], "the rest of the flood",
              CROWD_PATIENCE)
     assert scene.server.counter("closed_max_worker_buffers") == 0
-    scene.check_memory()
+    scene.check_memory(records)
 
 
 def test_the_rest_of_a_long_turn_reads_little_from_each_client(start, gate):

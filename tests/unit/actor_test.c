@@ -239,3 +239,24 @@ TEST(a_watch_can_be_withdrawn_and_needs_a_hook) {
     ck_assert_int_eq(ferry_send(handle, FERRY_STR("late")), FERRY_EGONE);
     ASSERT_TRACE("");
 }
+
+enum { DAY_MS = 24 * 60 * 60 * 1000 };
+
+static int init_lasting(ferry_module *m) {
+    FERRY_ACTOR(m, "room", 30U * DAY_MS, .state = {.size = 8, .flags = FERRY_STATE_SCRATCH},
+                .close = room_close);
+    ferry_task(m, "count", count, NULL);
+    return ferry_pipeline(m, "plain", "lines");
+}
+
+TEST(an_idle_timeout_of_a_month_lasts_a_month) {
+    START(init_lasting, "idle_timeout=30d");
+    ferry_client *client = ferry_client_connect("plain");
+    tell("count");
+    ferry_harness_advance(30ULL * DAY_MS - 1);
+    ck_assert(!ferry_client_sees_end(client));
+    ASSERT_TRACE("1");
+    ferry_harness_advance(1);
+    ck_assert(ferry_client_sees_end(client));
+    ASSERT_TRACE("close:a");
+}

@@ -119,7 +119,7 @@ bool ferry_actor_was_reset(const ferry_ctx *ctx) {
 
 void actor_set_idle_timeout(conn *c) {
     bool endless = presence_of(c)->flags & ACTOR_SINGLETON;
-    c->idle_timeout = endless ? 0 : c->endpoint->pipeline->idle_timeout & INT32_MAX;
+    conn_set_idle_timeout(c, endless ? 0 : c->endpoint->pipeline->idle_timeout);
 }
 
 static bool actor_open(presence *p) {

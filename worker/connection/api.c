@@ -4,7 +4,6 @@
 #include "worker/pipeline/pipeline.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 bool ferry_is_open(const ferry_ctx *ctx) {
     return ctx && conn_takes_output(ctx->conn) && !ctx->conn->last_words;
@@ -30,7 +29,7 @@ void ferry_resume(ferry_ctx *ctx) {
 
 void ferry_set_idle_timeout(ferry_ctx *ctx, uint32_t timeout) {
     if (!ctx || ctx->conn->phase != CONN_OPEN) return;
-    ctx->conn->idle_timeout = MIN(timeout, INT32_MAX);
+    conn_set_idle_timeout(ctx->conn, timeout);
     deadline_plan(ctx->conn);
 }
 

@@ -50,7 +50,7 @@ void conn_init(conn *c, const transport *t, const endpoint *e, const peer *from)
     *c = (conn){.transport = t, .endpoint = e, .peer = *from, .phase = CONN_FROZEN};
     c->kind = e->pipeline->for_actors ? CONN_ACTOR : CONN_ACCEPTED;
     c->active_at = (uint32_t)turn_time;
-    c->idle_timeout = (uint32_t)MIN(e->limits->idle_timeout, INT32_MAX);
+    conn_set_idle_timeout(c, e->limits->idle_timeout);
     list_append(&conn_all, &c->link);
     count_change(c, 1);
 }

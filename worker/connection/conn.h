@@ -154,6 +154,12 @@ static inline struct tunnel *conn_tunnel(const conn *c) {
     return c->extras ? c->extras->tunnel : NULL;
 }
 
+/* Longer ones are cut to the most that the setting allows, which `active_at` can measure. */
+static inline void conn_set_idle_timeout(conn *c, uint64_t timeout) {
+    const uint32_t longest = 30U * 24 * 60 * 60 * 1000;
+    c->idle_timeout = timeout < longest ? (uint32_t)timeout : longest;
+}
+
 /* Whether its handlers still get events. */
 static inline bool conn_is_live(const conn *c) {
     return c->phase <= CONN_FINISHING;

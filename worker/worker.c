@@ -193,8 +193,7 @@ static int worker_start(void) {
     self.generation = orders.generation;
     self.in_service = orders.in_service;
     if (orders.role != LAUNCH_CHECK && worker_take_seat()) return FERRY_EFAILED;
-    log_configure(launch_role_name(orders.role), orders.config,
-                  self.seat ? &self.seat->counters : NULL);
+    log_configure(launch_role_name(orders.role), orders.config, &self.seat->counters);
     if (orders.role == LAUNCH_TLS) return tls_start(master, orders.inbox, &trouble);
     if (module_register_all(self.config, module_load, orders.modules.fd, &trouble) ||
         endpoint_resolve_all(self.config, &trouble))

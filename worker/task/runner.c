@@ -96,12 +96,11 @@ static void task_suspend(ferry_call *call, ferry_future awaited) {
     ((running *)call->detail)->awaited = awaited;
 }
 
-static const call_protocol value_tasks = {task_finish, task_suspend, false, NULL};
-static const call_protocol plain_tasks = {task_finish, task_suspend, true, NULL};
+static const call_protocol task_calls = {.finish = task_finish, .suspend = task_suspend};
 
 bool ferry_is_cancelled(const ferry_call *call) {
     if (call->protocol->cancelled) return call->protocol->cancelled(call);
-    if (call->protocol->finish != task_finish) return call->ctx && !ferry_is_open(call->ctx);
+    if (call->protocol != &task_calls) return call->ctx && !ferry_is_open(call->ctx);
     const running *r = call->detail;
     return r->finished || r->cell->cancelled || turn_now() >= r->deadline;
 }
@@ -184,7 +183,7 @@ static void task_run(running *r, uint64_t now) {
         return;
     }
     call.arg = t->arg;
-    call.protocol = t->plain_reply ? &plain_tasks : &value_tasks;
+    call.protocol = &task_calls;
     call.activity = t->entry.id;
     self_count(tasks_run);
     int code = call_start(&call, &t->entry, t->fn);

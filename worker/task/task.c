@@ -11,7 +11,7 @@ task *task_add(ferry_module *m, registry_kind *kind, const char *name, ferry_fn 
     if (!fn)
         registry_fail(m, FERRY_EINVAL, "%s \"%s\" has no function", kind->noun, name ? name : "");
     task *t = registry_add(m, kind, name ? name : "", sizeof *t);
-    if (t) *t = (task){t->entry, fn, arg, false};
+    if (t) *t = (task){t->entry, fn, arg};
     return t;
 }
 

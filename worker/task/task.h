@@ -9,7 +9,6 @@ typedef struct task {
     entry entry;
     ferry_fn *fn;
     void *arg;
-    bool plain_reply; /* see call_protocol */
 } task;
 
 extern registry_kind task_kind;

@@ -140,3 +140,8 @@ char *reader_copy_string(ferry_in *in) {
     ferry_str text = ferry_get_str(in);
     return must_copy(text.ptr, text.len);
 }
+
+void reader_append_string(ferry_in *in, buffer *into) {
+    ferry_str text = ferry_get_str(in);
+    if (buffer_append(into, text.ptr, text.len)) reader_fail(in, FERRY_ENOMEM);
+}

@@ -1,6 +1,8 @@
 /* The bounded msgpack cursor behind ferry_in. */
 #pragma once
 
+#include "shared/base/buffer.h"
+
 #include <ferry.h>
 
 struct ferry_in {
@@ -29,3 +31,6 @@ static inline void reader_fail(ferry_in *in, int code) {
 
 /* Reads a string into memory that the caller frees. */
 char *reader_copy_string(ferry_in *in);
+
+/* Reads a string onto the end of a buffer. If memory is short, the reader fails. */
+void reader_append_string(ferry_in *in, buffer *into);

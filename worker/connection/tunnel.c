@@ -53,13 +53,11 @@ void tunnel_restore(conn *c, ferry_in *in) {
     if (!ferry_get_bool(in)) return;
     tunnel_add(c);
     tunnel *t = conn_tunnel(c);
-    ferry_str partial = ferry_get_str(in), sealed = ferry_get_str(in);
+    reader_append_string(in, &t->partial);
+    reader_append_string(in, &t->sealed);
     t->covered = ferry_get_u32(in);
-    if (t->covered > (sealed.len ? buffer_length(&c->output) : 0))
+    if (t->covered > (buffer_length(&t->sealed) ? buffer_length(&c->output) : 0))
         reader_fail(in, FERRY_EARGS);
-    else if (buffer_append(&t->partial, partial.ptr, partial.len) ||
-             buffer_append(&t->sealed, sealed.ptr, sealed.len))
-        reader_fail(in, FERRY_ENOMEM);
 }
 
 /* Sends what was left over, or else that much of `sealing`. Returns as tunnel_end does. */

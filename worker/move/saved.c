@@ -112,11 +112,6 @@ int saved_write(ferry_out *out, const conn *c, const plan *p, problem *why) {
     return FERRY_EFAILED;
 }
 
-static void read_buffer(ferry_in *in, buffer *into) {
-    ferry_str bytes = ferry_get_str(in);
-    if (buffer_append(into, bytes.ptr, bytes.len)) reader_fail(in, FERRY_ENOMEM);
-}
-
 static uint8_t read_small(ferry_in *in, uint32_t most) {
     uint32_t value = ferry_get_u32(in);
     if (value > most) reader_fail(in, FERRY_EARGS);
@@ -161,7 +156,7 @@ static ferry_ctx *read_step(ferry_in *in, conn *c, ferry_ctx *prev, problem *why
     ctx->added = ferry_get_bool(in);
     ctx->opened = ferry_get_bool(in);
     read_state(in, ctx, why);
-    read_buffer(in, &ctx->input);
+    reader_append_string(in, &ctx->input);
     while (ferry_peek(in) == FERRY_STRING) read_attachment(in, ctx);
     ferry_get_nil(in);
     return ctx;
@@ -182,7 +177,7 @@ static void read_body(ferry_in *in, conn *c, problem *why) {
         ferry_get_nil(in);
     else
         c->idle_timeout = ferry_get_u32(in);
-    read_buffer(in, &c->output);
+    reader_append_string(in, &c->output);
     tunnel_restore(c, in);
     presence_restore(c, in);
     ferry_ctx *last = NULL;

@@ -130,15 +130,10 @@ void exchange_pack_response(const exchange *x, ferry_out *out) {
     ferry_put_bool(out, x->dated);
 }
 
-static void unpack_buffer(buffer *into, ferry_in *in) {
-    ferry_str bytes = ferry_get_str(in);
-    buffer_truncate(into, 0);
-    if (buffer_append(into, bytes.ptr, bytes.len)) reader_fail(in, FERRY_ENOMEM);
-}
-
 void exchange_unpack_response(exchange *x, ferry_in *in) {
     x->status = (uint16_t)ferry_get_u32(in);
-    unpack_buffer(&x->fields, in);
+    buffer_truncate(&x->fields, 0);
+    reader_append_string(in, &x->fields);
     x->closes |= ferry_get_bool(in);
     x->typed = ferry_get_bool(in);
     x->dated = ferry_get_bool(in);
@@ -184,7 +179,7 @@ static int exchange_restore(void *state, ferry_in *in, uint32_t version) {
     x->sent = ferry_get_u64(in);
     x->length = ferry_get_u64(in);
     x->guest = exchange_copy(x, ferry_get_str(in));
-    unpack_buffer(&x->collected, in);
+    reader_append_string(in, &x->collected);
     x->guards = ferry_get_u64(in);
     if (ferry_end(in)) return in->error;
     x->unguarded = guards_differ(x);

@@ -66,8 +66,8 @@ static int session_restore(void *state, ferry_in *in, uint32_t version) {
     s->fragments = ferry_get_u32(in);
     s->left = ferry_get_u32(in);
     s->mask = ferry_get_u32(in);
-    ferry_str message = ferry_get_str(in);
-    return buffer_append(&s->message, message.ptr, message.len) ? FERRY_ENOMEM : ferry_end(in);
+    reader_append_string(in, &s->message);
+    return ferry_end(in);
 }
 
 static void session_release(void *state) {

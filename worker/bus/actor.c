@@ -101,7 +101,7 @@ ferry_future ferry_actor_ask(const char *kind, ferry_str key, const char *task,
 }
 
 static const presence *actor_of(const ferry_ctx *ctx) {
-    const presence *p = ctx && ctx->conn->extras ? ctx->conn->extras->presence : NULL;
+    const presence *p = ctx ? presence_peek(ctx->conn) : NULL;
     return p && p->key ? p : NULL;
 }
 

@@ -69,7 +69,7 @@ static void ask_finish(ferry_call *call, int code, ferry_str outcome) {
     }
     if (code) meter_fail(call->activity);
     if (call->token) {
-        scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
+        scope outer = scope_switch((scope){call_conn(call), call->activity});
         outbox_post(&(record){
             .type = RECORD_REPLY, .code = code, .token = call->token, .payload = outcome});
         scope_switch(outer);

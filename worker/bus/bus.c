@@ -47,7 +47,7 @@ void bus_detach_at(presence *p, uint64_t from) {
 }
 
 void bus_detach(conn *c) {
-    presence *p = c->extras ? c->extras->presence : NULL;
+    presence *p = presence_peek(c);
     if (p && !c->detached) bus_detach_at(p, position);
     if (p) p->rejoining = false;
 }
@@ -190,7 +190,7 @@ static void bus_overrun(void) {
     log_error("this worker fell a whole bus_size behind; closing the connections that use the bus");
     presence_each(actor_drop);
     LIST_EACH(conn, c, &conn_all, link) {
-        if (c->extras && c->extras->presence) presence_overrun(c->extras->presence);
+        if (presence_peek(c)) presence_overrun(presence_peek(c));
     }
     ask_fail_all();
     out_of_sync = true;

@@ -12,10 +12,6 @@
 static map by_handle;
 static presence *last_found; /* records for one handle tend to come together */
 
-static presence *presence_peek(const conn *c) {
-    return c->extras ? c->extras->presence : NULL;
-}
-
 presence *presence_of(conn *c) {
     conn_extras_block *extras = conn_extras(c);
     if (UNLIKELY(!extras->presence)) {

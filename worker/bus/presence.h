@@ -21,6 +21,11 @@ typedef struct presence {
     int flags;
 } presence;
 
+/* NULL if it has none. */
+static inline presence *presence_peek(const conn *c) {
+    return c->extras ? c->extras->presence : NULL;
+}
+
 /* Makes it if need be. */
 presence *presence_of(conn *c);
 

@@ -76,7 +76,7 @@ static void call_continue(ferry_call *call, ferry_fn *next, const future *awaite
 static void call_resume(ferry_future id, void *arg) {
     suspension *s = arg;
     const future *awaited = future_find(id);
-    conn *c = s->call.ctx ? s->call.ctx->conn : NULL;
+    conn *c = call_conn(&s->call);
     if (s->next)
         call_continue(&s->call, s->next, awaited);
     else
@@ -104,7 +104,7 @@ int ferry_await(ferry_call *call, ferry_future id, ferry_fn *next, void *arg) {
     call->deferred = 0;
     future_listen(awaited, call_resume, s);
 
-    conn *c = call->ctx ? call->ctx->conn : NULL;
+    conn *c = call_conn(call);
     if (c && UNLIKELY(++c->calls >= c->endpoint->limits->max_calls)) conn_pause(c, PAUSE_CALLS);
     return 0;
 }

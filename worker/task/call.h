@@ -32,6 +32,11 @@ struct ferry_call {
     bool explained; /* by ferry_fail */
 };
 
+/* NULL in a task worker, and in a broadcast. */
+static inline conn *call_conn(const ferry_call *call) {
+    return call->ctx ? call->ctx->conn : NULL;
+}
+
 /* Returns the failure's code. It rejects the promise of a deferred call, which nobody would keep.
  */
 int call_failed(const ferry_call *call, int code);
@@ -43,7 +48,7 @@ static inline int call_verdict(const ferry_call *call, int code) {
 }
 
 static inline int call_run(ferry_call *call, ferry_fn *fn) {
-    scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
+    scope outer = scope_switch((scope){call_conn(call), call->activity});
     int code = fn(call);
     scope_switch(outer);
     return call_verdict(call, code);
@@ -54,7 +59,7 @@ int call_time(ferry_call *call, ferry_fn *fn);
 
 /* call_run for a call's first function. It counts as a call of the entry, which is its activity. */
 static inline int call_start(ferry_call *call, const entry *e, ferry_fn *fn) {
-    scope outer = scope_switch((scope){call->ctx ? call->ctx->conn : NULL, call->activity});
+    scope outer = scope_switch((scope){call_conn(call), call->activity});
     int code = UNLIKELY(meter_count(e->meter)) ? call_time(call, fn) : fn(call);
     scope_switch(outer);
     return call_verdict(call, code);

@@ -65,8 +65,7 @@ static node *node_grow(node *n, ferry_str segment) {
 static route *route_new(ferry_module *m, registry_kind *kind, const char *name, const char *text,
                         ferry_fn *fn, void *arg) {
     pattern parsed;
-    size_t size = strlen(text) + 1;
-    const char *copy = memcpy(registry_alloc(size), text, size);
+    const char *copy = registry_copy_text(text);
     const char *fault = fn ? pattern_read(&parsed, copy) : "it has no function";
     if (fault) {
         registry_fail(m, FERRY_EINVAL, "%s \"%s\": %s", kind->noun, text, fault);

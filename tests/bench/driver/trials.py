@@ -245,8 +245,9 @@ def idle_connections(rig: Rig, name: str, workload: Workload) -> Samples:
     while True:
         with warmed(rig, name, replace(workload, connections=64)) as few:
             before = few.server.memory()
-            with Load(rig, few.server, workload):
+            with Load(rig, few.server, workload) as many:
                 grown = few.server.memory() - before
+                many.run(0)  # a server that had closed them would look small
         yield {Measure.BYTES: grown / workload.connections}
 
 

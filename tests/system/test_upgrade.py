@@ -12,6 +12,7 @@ from support.build import FERRY
 from support.client import Connection
 from support.counter import Counter, counters, generations, release
 from support.load import Load
+from support.server import module
 
 
 def install(path, content):
@@ -159,6 +160,15 @@ def test_a_bad_configuration_fails_an_upgrade_and_loses_nothing(server):
     assert generations(clients) == [1] * 3
     server.reload(**release())
     assert set(generations(clients)) == {server.generation()}
+
+
+def test_when_only_its_reload_fails_the_master_is_new_and_the_old_workers_serve_on(server, binary):
+    clients, old = counters(server, 3), server.pids()
+    install(binary, marked(b"second"))
+    server.configure(modules=[*release()["modules"], module("lifecycle", on_start="fail")])
+    assert "could not start" in server.fails("upgrade")
+    assert runs(server.pid, b"second") and server.settle()["generation"] == 1
+    assert server.pids() == old and generations(clients) == [1] * 3
 
 
 def test_until_an_upgrade_every_new_worker_runs_the_old_binary(server, binary):

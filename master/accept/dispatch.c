@@ -168,13 +168,10 @@ static void take_back(child *c) {
 /* When the server is stopping, they are read only to be closed. */
 static void take_parcels(child *c) {
     if (!c->has_parcels) return;
-    for (size_t room = master.stopping ? MOST_HELD : room_for_newcomers(); room && held_has_room(1);
-         room--) {
-        errno = 0;
-        if (held_receive(c, c->inbox[0])) continue;
-        c->has_parcels = errno && errno != EAGAIN; /* nobody would announce them again */
-        break;
-    }
+    size_t left = arrival_count_waiting(c->inbox[0]);
+    size_t room = master.stopping ? MOST_HELD : room_for_newcomers();
+    for (; left && room && held_has_room(1) && held_receive(c, c->inbox[0]); room--) left--;
+    c->has_parcels = left; /* nobody would announce them again */
     held_hand_out();
 }
 

@@ -19,7 +19,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -176,9 +175,7 @@ static void seat_vacate(child *c) {
     ledger_settle(c);
 
     c->has_parcels = c->role == LAUNCH_TLS && c->inbox[0] >= 0; /* it may not have lived to say */
-    int unread_bytes = 0;
-    if (c->inbox[1] >= 0) ioctl(c->inbox[1], FIONREAD, &unread_bytes);
-    c->dispatched = (size_t)unread_bytes / sizeof(arrival);
+    c->dispatched = arrival_count_waiting(c->inbox[1]);
     seat_wipe(c);
     c->watch = (child_watch){0};
     c->stalled = c->silent = c->awaited = false;

@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <stdint.h>
+#include <sys/ioctl.h>
 
 enum { ARRIVAL_BATCH = 32 };
 
@@ -24,3 +25,10 @@ typedef struct arrival {
     uint32_t is_parcel; /* it has been through a TLS worker: see worker/tls/parcel.h */
     peer peer;
 } arrival;
+
+/* How many can be read from this end of an inbox, which may be -1. */
+static inline size_t arrival_count_waiting(int end) {
+    int bytes = 0;
+    if (end >= 0) ioctl(end, FIONREAD, &bytes);
+    return (size_t)bytes / sizeof(arrival);
+}

@@ -41,8 +41,9 @@ def test_no_new_connection_is_lost(server, plan, call, errors):
             newcomers(server)
 
 
-def test_a_lone_tls_client_is_not_forgotten_when_its_hand_over_fails(server, plan):
-    with plan.failing("recvmsg", "ENOMEM", only_master=True):
+@pytest.mark.parametrize("error", ["ENOMEM", "EAGAIN"])
+def test_a_lone_tls_client_is_not_forgotten_when_its_hand_over_fails(server, plan, error):
+    with plan.failing("recvmsg", error, only_master=True):
         for _ in range(12):
             assert server.rpc("rpc+tls").call("count") == 1
 

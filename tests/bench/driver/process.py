@@ -31,8 +31,9 @@ class Process:
     def __enter__(self) -> "Process":
         with self.log.open("wb") as log:
             self.started = time.monotonic()
+            # Not a session: Linux would schedule that as a group, whatever its members' priorities.
             self.child = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log,
-                                          stderr=log, cwd=self.folder, start_new_session=True)
+                                          stderr=log, cwd=self.folder, process_group=0)
         try:
             self._await_port()
         except BaseException:

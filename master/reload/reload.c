@@ -8,7 +8,6 @@
 #include "master/control/control.h"
 #include "master/log/relay.h"
 #include "master/master.h"
-#include "master/reload/precedence.h"
 #include "master/reload/request.h"
 #include "master/reload/survey.h"
 #include "master/reload/transfer.h"
@@ -52,10 +51,6 @@ static void phase_enter(reload_phase phase) {
     now.phase = phase;
     survey_clear();
     transfer_suspend(phase == UPGRADING);
-    if (phase == IDLE)
-        precedence_withdraw();
-    else
-        precedence_grant();
 }
 
 static void reload_end_in_failure(void) {

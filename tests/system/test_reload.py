@@ -1,12 +1,10 @@
 """A reload is all or nothing: for code, settings, worker counts and listeners."""
 import contextlib
 import collections
-import os
 import re
 import shutil
 import signal
 import socket
-from pathlib import Path
 
 import pytest
 
@@ -155,28 +153,6 @@ def test_connections_spread_evenly_when_the_worker_count_changes(start):
         assert len(loads) == workers and max(loads) - min(loads) <= 2
         assert {client.call("count") for client in clients} == {count}
         assert len(server.settle()["workers"]) == 2 * workers
-
-
-def time_slice(pid):
-    """In nanoseconds, or None before Linux 6.12."""
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 12):
-        return None
-    return int(re.search(r"se.slice\s*:\s*(\d+)", Path(f"/proc/{pid}/sched").read_text())[1])
-
-
-@pytest.mark.skipif(not time_slice("self"), reason="the kernel has no slices to choose")
-def test_serving_workers_have_precedence_only_while_a_reload_lasts(start, gate):
-    server = start()
-    [old], usual = server.pids(), time_slice(server.pid)
-    os.setpriority(os.PRIO_PROCESS, old, 19)
-    assert time_slice(old) == usual
-    reloading = background(server.reload, modules=["demo", module("lifecycle", on_start=gate.name)])
-    gate.wait()
-    assert time_slice(old) < usual and os.getpriority(os.PRIO_PROCESS, old) == 19
-    gate.open()
-    reloading.result(PATIENCE)
-    server.settle()
-    assert [time_slice(pid) for pid in server.pids()] == [usual]
 
 
 def test_a_new_limit_applies_to_connections_that_moved(server):

@@ -38,6 +38,7 @@ class Workload:
     names: int = 0  # more methods and routes for the server to know
     calls_out: bool = False  # the server needs an RPC server behind it
     bulk: bool = False  # messages are large, and Netty is tuned for that
+    gathers: bool = False  # Netty's business thread hands results back, and does not write them
     publisher: "Workload | None" = None  # what the first connection does, if it differs
 
     def write(self, folder: Path) -> Path:

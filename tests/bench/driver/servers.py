@@ -103,7 +103,8 @@ def netty(site: Site) -> list[object]:
     workload = site.workload
     return [*netty_command(site.rig), *(JVM_BULK_OPTIONS if workload.bulk else []),
             f"-Dloops={workload.workers}", f"-Dnames={workload.names}",
-            f"-Dupstream={site.upstream}", "Peer", workload.service, site.port, *site.certificate()]
+            f"-Dgather={workload.gathers}", f"-Dupstream={site.upstream}",
+            "Peer", workload.service, site.port, *site.certificate()]
 
 
 def nginx(site: Site) -> list[object]:

@@ -85,6 +85,12 @@ def upload(size: int, connections: int) -> Workload:
     return repeated(post("/upload", b"x" * size), ok(b"%d" % size), connections)
 
 
+def chunked_upload(chunks: int, connections: int) -> Workload:
+    request = message("POST /upload HTTP/1.1", "Host: localhost", "Transfer-Encoding: chunked",
+                      body=chunk(b"x" * 1000) * chunks + chunk(b""))
+    return repeated(request, ok(b"%d" % (chunks * 1000)), connections)
+
+
 def stream(connections: int) -> Workload:
     reply = ok(b"") + chunk(PAYLOAD) * STREAM_PIECES + chunk(b"")
     return repeated(get("/stream"), reply, connections)
@@ -120,6 +126,15 @@ def websocket_messages(size: int, times: int) -> Exchange:
 def websocket_echo(size: int, connections: int, depth: int = 1) -> Workload:
     return Workload("http", upgrade("/ws/echo"), websocket_messages(size, depth), depth,
                     connections, bulk=size >= BULK)
+
+
+def websocket_text(connections: int, depth: int) -> Workload:
+    """The query has Netty check UTF-8, which the others always do."""
+    text = ('{"from":"Zoë","to":"渡辺","says":"the 09:40 ferry leaves on time"},' * 60).encode()
+    length, key = struct.pack(">H", len(text)), b"\x12\x34\x56\x78"
+    masked = bytes(byte ^ key[index % 4] for index, byte in enumerate(text))
+    batch = Exchange(b"\x81\xfe" + length + key + masked, b"\x81\x7e" + length + text, times=depth)
+    return Workload("http", upgrade("/ws/echo?text"), batch, depth, connections)
 
 
 def websocket_fanout(subscribers: int, burst: int) -> Workload:

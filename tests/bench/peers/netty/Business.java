@@ -20,8 +20,17 @@ final class Business {
             pipeline.addFirst(new FlushConsolidationHandler(256, true));
     }
 
+    static void work(ChannelHandlerContext ctx, long id, long milliseconds) {
+        consolidateFlushes(ctx.pipeline());
+        LOOP.execute(() -> {
+            if (milliseconds > 0) LockSupport.parkNanos(milliseconds * 1_000_000);
+            ByteBuf reply = Msgpack.writeResponse(ctx.alloc().ioBuffer(16), id, milliseconds);
+            ctx.writeAndFlush(reply, ctx.voidPromise());
+        });
+    }
+
     /** The result goes back to the caller's loop, so that replies share a buffer and a flush. */
-    static void work(ChannelHandlerContext ctx, Rpc caller, long id, long milliseconds) {
+    static void gather(ChannelHandlerContext ctx, Rpc caller, long id, long milliseconds) {
         LOOP.execute(() -> {
             if (milliseconds > 0) LockSupport.parkNanos(milliseconds * 1_000_000);
             ctx.executor().execute(() -> Msgpack.writeInt(caller.lateReply(id), milliseconds));

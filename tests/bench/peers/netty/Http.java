@@ -159,6 +159,8 @@ final class Http extends Peer.Echo {
         ChannelGroup topic =
                 uri.startsWith(TOPIC_PATH) ? Topics.find(uri.substring(TOPIC_PATH.length())) : null;
         if (topic != null) topic.add(ctx.channel());
+        if (uri.endsWith("?text"))
+            ctx.pipeline().addBefore(ctx.name(), "utf8", new Utf8FrameValidator());
         ctx.pipeline().replace(this, "websocket", new WebSocket(topic));
     }
 
@@ -172,7 +174,8 @@ final class Http extends Peer.Echo {
 
         @Override
         public void channelRead(ChannelHandlerContext ctx, Object message) {
-            if (!(message instanceof BinaryWebSocketFrame)) ReferenceCountUtil.release(message);
+            if (!(message instanceof BinaryWebSocketFrame || message instanceof TextWebSocketFrame))
+                ReferenceCountUtil.release(message);
             else if (topic == null) ctx.write(message, ctx.voidPromise());
             else Topics.publish(topic, message);
         }

@@ -1,5 +1,6 @@
 // The Netty peer: epoll loops, of which the first also accepts.
-// Usage: java [-Dloops=N -Dnames=N -Dupstream=PORT -Dbulk=true] Peer SERVICE PORT [CERTIFICATE KEY]
+// Usage: java [-Dloops=N -Dnames=N -Dupstream=PORT -Dbulk=true -Dgather=true]
+//        Peer SERVICE PORT [CERTIFICATE KEY]
 
 import io.netty.bootstrap.ServerBootstrap;
 import io.netty.buffer.PooledByteBufAllocator;
@@ -15,6 +16,7 @@ public final class Peer {
     static final int MESSAGE_LIMIT = 16 << 20;
     static final int NAMES = Integer.getInteger("names", 0);
     static final boolean BULK = Boolean.getBoolean("bulk");
+    static final boolean GATHER = Boolean.getBoolean("gather");
     static final EventLoopGroup LOOPS = newLoops("io", Integer.getInteger("loops", 1));
     static final EventLoop IO = LOOPS.next();
 

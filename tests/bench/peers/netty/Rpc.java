@@ -70,7 +70,10 @@ final class Rpc extends ByteToMessageDecoder {
     /** Apart from `call`, which stays small enough to be inlined. */
     private void callOther(ChannelHandlerContext ctx, ByteBuf in, long id, Method method) {
         switch (method) {
-            case work -> Business.work(ctx, this, id, Msgpack.readInt(in));
+            case work -> {
+                if (Peer.GATHER) Business.gather(ctx, this, id, Msgpack.readInt(in));
+                else Business.work(ctx, id, Msgpack.readInt(in));
+            }
             case relay -> Business.relay(ctx, id, Msgpack.readInt(in), Msgpack.readInt(in));
             case flood -> Business.flood(ctx, Msgpack.readInt(in));
             case publish -> publish(ctx, in);

@@ -102,10 +102,10 @@ static char *text_add_count(char *text, uint64_t count, const char *what) {
 static char *success_text(const request *r) {
     survey_result s = survey_read();
     char *text = must_format("%s: generation %u in %" PRIu64 " ms; %" PRIu64
-                             " connections moved, %" PRIu64 " stayed%s%s%s",
+                             " connection%s moved, %" PRIu64 " stayed%s%s%s",
                              request_name(r), now.fresh->number, clock_ms() - now.began, s.moved,
-                             s.staying, s.staying ? " (" : "", s.staying ? s.why_staying.text : "",
-                             s.staying ? ")" : "");
+                             s.moved == 1 ? "" : "s", s.staying, s.staying ? " (" : "",
+                             s.staying ? s.why_staying.text : "", s.staying ? ")" : "");
     text = text_add_count(text, s.deferred, "will move when their calls end");
     text = text_add_count(text, s.unreported, "wait for room or for a stalled worker");
     return text_add_count(text, s.lost, "were lost with a worker that died");

@@ -3,6 +3,7 @@
 
 #include "shared/base/must.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -26,10 +27,18 @@ static bool id_parse(const char *text, id_t *id) {
     return *text && !text[strspn(text, "0123456789")] && number < (id_t)-1;
 }
 
+/* For a name that was not found. Clear errno before the search: many values mean only "no such". */
+static int lookup_fail(problem *p, const char *noun, const char *name) {
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO)
+        return problem_errno(p, "user: cannot look up the %s \"%s\"", noun, name);
+    return problem_set(p, "user: there is no %s \"%s\"", noun, name);
+}
+
 static int ids_find_group(ids *found, const char *name, problem *p) {
     if (id_parse(name, &found->group)) return 0;
+    errno = 0;
     const struct group *entry = getgrnam(name);
-    if (!entry) return problem_set(p, "user: there is no group \"%s\"", name);
+    if (!entry) return lookup_fail(p, "group", name);
     found->group = entry->gr_gid;
     return 0;
 }
@@ -37,8 +46,9 @@ static int ids_find_group(ids *found, const char *name, problem *p) {
 /* Numbers need no account, which an image for a container may well lack. */
 static int ids_find_named(ids *found, const char *name, const char *group, problem *p) {
     bool numeric = id_parse(name, &found->user);
+    errno = 0;
     const struct passwd *account = numeric ? getpwuid(found->user) : getpwnam(name);
-    if (!account && !numeric) return problem_set(p, "user: there is no user \"%s\"", name);
+    if (!account && !numeric) return lookup_fail(p, "user", name);
     if (!account && !group)
         return problem_set(p, "user: %s has no account, so give its group too: \"%s:GROUP\"", name,
                            name);

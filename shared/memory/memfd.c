@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,13 +20,20 @@ static int memfd_seal(int fd, bool filled, int seals) {
     return -1;
 }
 
+/* The kernel takes a name of at most 249 bytes, and a module's file may have a longer one. */
+static int memfd_open(const char *name) {
+    char label[250];
+    snprintf(label, sizeof label, "%s", name);
+    return memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
 int memfd_zeroed(const char *name, size_t size) {
-    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memfd_open(name);
     return fd < 0 ? -1 : memfd_seal(fd, ftruncate(fd, (off_t)size) == 0, SIZE_SEALS);
 }
 
 int memfd_constant(const char *name, ferry_str bytes) {
-    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memfd_open(name);
     return fd < 0 ? -1 : memfd_seal(fd, !fd_write_all(fd, bytes), SIZE_SEALS | F_SEAL_WRITE);
 }
 

@@ -75,6 +75,7 @@ def test_nothing_is_lost_but_what_a_killed_worker_held(start, folder, stack):
         run.commands.give("reload")
         run.advance(served, 3)
     print(f"seed {SEED}, {SECONDS:g} s: {run.history.summary()}")
+    assert run.history.kills and run.history.stops
     found = run.violations()
     assert not found, "\n".join(f"{kind}: {details}" for kind, details in found[:20])
 

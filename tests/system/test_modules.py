@@ -23,6 +23,11 @@ def test_the_line_example_works_as_written(start, compiled):
     assert client.ask("o") == "two"
 
 
+def test_a_module_may_have_the_longest_name_that_a_file_can(start, folder):
+    path = shutil.copy(module_path("demo"), folder / ("m" * 252 + ".so"))
+    assert start(modules=[path]).rpc().call("add", 1, 2) == 3
+
+
 def test_each_module_has_its_own_settings(start):
     probe = module("probe", db={"host": "${DB_HOST}"}, topics=["a", "b"], size=12, loud=True)
     server = start(modules=["demo", probe, module("lifecycle", on_init="")], env={"DB_HOST": "db1"})

@@ -155,7 +155,7 @@ def test_a_workers_own_connection_neither_moves_nor_holds_up_a_reload(stack, nea
     peer = Peer(stack).listen()
     server = near(modules=["demo", module("outbound", start=peer.url())], drain_timeout="1h")
     first, client = peer.accept(), server.rpc()
-    assert "1 connections moved, 0 stayed" in server.reload()
+    assert "1 connection moved, 0 stayed" in server.reload()
     server.settle()
     assert read_to_end(first) == b""
     assert client.call("describe", "worker", "start")[1] == peer.port

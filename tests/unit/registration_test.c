@@ -72,7 +72,6 @@ static const char *const explanations[] = {
     "a stop hook has no function",
     "a singleton needs a kind of actor",
     "has more than 64 handlers",
-    "its host has more than 254 bytes",
     "registers a method outside FERRY_MODULE",
 };
 
@@ -120,8 +119,6 @@ static int init_with_mistake(ferry_module *m) {
         return ferry_actor_singleton(m, "unregistered", "");
     case 16:
         return ferry_pipeline(m, "p", EIGHT_TIMES(EIGHT_TIMES("lines ")) "lines");
-    case 17:
-        return ferry_check_url(m, "rpc://" EIGHT_TIMES(EIGHT_TIMES("abc.")) ":1");
     default:
         return ferry_on_start(m, register_late, m);
     }

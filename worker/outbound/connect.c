@@ -10,7 +10,6 @@
 #include <stdlib.h>
 
 enum { LONGEST_URL = 512 };
-enum { LONGEST_HOST = 254 }; /* with a final dot; some versions of libuv cut a longer one short */
 
 typedef struct target {
     char text[LONGEST_URL + 1];
@@ -29,8 +28,6 @@ static int target_parse(target *t, const char *url, problem *p) {
     if (strchr(u->host, '@')) return problem_set(p, "it cannot hold a user or a password");
     if (!u->host[0] || !strtoul(u->port, NULL, 10))
         return problem_set(p, "it needs a host, and a port from 1 to 65535");
-    if (strlen(u->host) > LONGEST_HOST)
-        return problem_set(p, "its host has more than %d bytes", LONGEST_HOST);
     if (u->bracketed && !strchr(u->host, '%') && inet_pton(AF_INET6, u->host, &ignored) != 1)
         return problem_set(p, "\"%s\" is not an IPv6 address", u->host);
     return 0;

@@ -17,6 +17,7 @@ from support.wait import wait_for
 BURST = 5
 
 
+@pytest.mark.timeout(scaled(180, 900))
 def test_numbered_messages_and_counts_are_exact_through_fifty_deploys(start):
     server = start(**release(), workers=2, bus_size="64KiB")
     senders = [server.rpc() for _ in range(3)]

@@ -199,8 +199,8 @@ def test_a_read_that_is_sized_for_small_messages_does_not_take_in_many_large_one
         a.publish(range(1000))  # its reads grow to their largest count
     b.hear([*range(1000)] * 2)
     before = {pid: process.memory(pid, "VmHWM") for pid in b.server.pids()}
-    redis.ask("EVAL", "for i = 1, 100 do redis.call('XADD', KEYS[1], '*', 'foreign', "
-              "string.rep('x', 1000000)) end", "1", "ferry")
+    redis.ask("EVAL", "local text = string.rep('x', 1000000) for i = 1, 100 do "
+              "redis.call('XADD', KEYS[1], '*', 'foreign', text) end", "1", "ferry")
     a.publish(["after"])
     b.hear(["after"])
     b.wait(malformed=100, missed=0, disconnects=0)

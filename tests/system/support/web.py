@@ -139,6 +139,8 @@ class Http(Connection):
 
     def read_text(self):
         opcode, payload = self.read_frame()
+        while opcode == PING:  # the server sends one after a long silence
+            opcode, payload = self.read_frame()
         assert opcode == TEXT, (opcode, payload)
         return payload.decode()
 

@@ -14,7 +14,8 @@ enum { SCAN_MORE = 1, SCAN_DEEPEST = 1024 };
 /* The size of a value whose first byte tells it, and 0 for the rest. */
 extern const uint8_t scan_plain_sizes[256];
 
-/* The quick way for a few values of that sort. Returns their size, or more than `length`. */
+/* The quick way for a few values of that sort, and for strings of up to 255 bytes. Returns their
+ * size, or more than `length`. */
 static inline size_t scan_plain(const uint8_t *bytes, size_t length, uint64_t count) {
     size_t offset = 0;
     for (; count; count--) {
@@ -27,6 +28,8 @@ static inline size_t scan_plain(const uint8_t *bytes, size_t length, uint64_t co
             offset += 3;
         else if (LIKELY(scan_plain_sizes[first]))
             offset += scan_plain_sizes[first];
+        else if ((first == 0xc4 || first == 0xd9) && offset + 1 < length)
+            offset += 2U + bytes[offset + 1];
         else
             return SIZE_MAX;
     }

@@ -117,7 +117,9 @@ int writer_put_packed(ferry_out *out, ferry_str packed, uint32_t count) {
     uint32_t nested = out->owed < count ? (uint32_t)out->owed : count;
     out->owed -= nested;
     out->values += count - nested;
-    return writer_fail(out, buffer_append(&out->bytes, packed.ptr, packed.len));
+    if (packed.len && UNLIKELY(!buffer_reserve(&out->bytes, packed.len)))
+        return writer_fail(out, FERRY_ENOMEM);
+    return packed.len ? writer_put_body(out, packed) : 0;
 }
 
 int ferry_copy(ferry_out *out, ferry_in *in) {

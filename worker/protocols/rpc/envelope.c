@@ -2,7 +2,8 @@
 #include "worker/protocols/rpc/envelope.h"
 
 /* Steps over one head, which must be of one of two kinds. */
-static int envelope_step(ferry_str in, envelope *e, ferry_kind kind, ferry_kind other, token *t) {
+static inline __attribute__((always_inline)) int
+envelope_step(ferry_str in, envelope *e, ferry_kind kind, ferry_kind other, token *t) {
     if (UNLIKELY(e->length >= in.len)) return ENVELOPE_MORE;
     *t = token_read((const uint8_t *)in.ptr + e->length, in.len - e->length);
     if (UNLIKELY(t->kind != kind && t->kind != other)) return FERRY_EPROTOCOL;

@@ -2,10 +2,12 @@
  * changed meanwhile. */
 #include "shared/memory/table_layout.h"
 
+#include "shared/base/clock.h"
+
 #include <sys/param.h>
 #include <sys/random.h>
 
-enum { PREFETCH_MOST = 32 };
+enum { PREFETCH_MOST = 32, BACK_OFF_PAUSES = 128 };
 enum { DECIMAL_MOST = 20 }; /* "-9223372036854775808" */
 
 static size_t layout_take(size_t *size, size_t count, size_t each) {
@@ -150,6 +152,14 @@ static int lookup_store(table *t, const lookup *l, ferry_str value, uint64_t ttl
     return code;
 }
 
+/* The loser of a race stands back, so that the winner gets some changes done with the key's cache
+ * lines to itself. */
+static bool must_retry(int code) {
+    if (LIKELY(code != TABLE_AGAIN)) return false;
+    for (int i = 0; i < BACK_OFF_PAUSES; i++) clock_pause();
+    return true;
+}
+
 int table_get(table *t, ferry_str key, char *room, size_t *length) {
     lookup l;
     do {
@@ -173,7 +183,7 @@ int table_set(table *t, ferry_str key, ferry_str value, uint64_t ttl) {
     int code;
     do {
         if (!(code = lookup_run(t, &l, key))) code = lookup_store(t, &l, value, ttl);
-    } while (code == TABLE_AGAIN);
+    } while (must_retry(code));
     return code;
 }
 
@@ -192,7 +202,7 @@ int table_compare_set(table *t, ferry_str key, const ferry_str *expected, ferry_
             code = lookup_store(t, &l, value, ttl);
         else
             code = cursor_holds(t, &l.at) ? FERRY_ECONFLICT : TABLE_AGAIN;
-    } while (code == TABLE_AGAIN);
+    } while (must_retry(code));
     return code;
 }
 
@@ -229,7 +239,7 @@ int table_increment(table *t, ferry_str key, int64_t amount, uint64_t ttl, int64
             code = cursor_holds(t, &l.at) ? FERRY_EARGS : TABLE_AGAIN;
         else
             code = lookup_store(t, &l, decimal_print(number, room), l.live ? FERRY_TTL_KEEP : ttl);
-    } while (code == TABLE_AGAIN);
+    } while (must_retry(code));
     if (!code) *sum = number;
     return code;
 }
@@ -239,7 +249,7 @@ int table_expire(table *t, ferry_str key, uint64_t ttl) {
     int code;
     do {
         if (!(code = lookup_live(t, &l, key))) code = lookup_store(t, &l, l.value, ttl);
-    } while (code == TABLE_AGAIN);
+    } while (must_retry(code));
     return code;
 }
 
@@ -249,7 +259,7 @@ int table_delete(table *t, ferry_str key) {
     int code;
     do {
         if (!(code = lookup_live(t, &l, key))) code = table_chain_remove(t, &l.at);
-    } while (code == TABLE_AGAIN);
+    } while (must_retry(code));
     table_writer_tidy(t);
     return code;
 }

@@ -108,12 +108,6 @@ static void spin_end(bool found_work) {
     bell_announce(&self.seat->bell, BELL_AWAKE);
 }
 
-static void spin_pause(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#endif
-}
-
 /* Returns whether to stay awake. */
 static bool spin_briefly(void) {
     if (turn_expects_work && !spin.until) {
@@ -132,7 +126,7 @@ static bool spin_briefly(void) {
             spin_end(true);
             return true;
         }
-        spin_pause();
+        clock_pause();
     }
     if (now >= spin.until) spin_end(false);
     return spin.until;

@@ -31,10 +31,17 @@ static void on_done(ferry_future future, void *name) {
     trace("%s:%s", (char *)name, ferry_error_name(ferry_status(future)));
 }
 
+static int echo_and_pause(ferry_ctx *ctx, ferry_msg *msg) {
+    ferry_pause(ctx);
+    return ferry_write_msg(ctx, msg);
+}
+
 static int init(ferry_module *m) {
     FERRY_HANDLER(m, "echo", .open = on_open, .read = echo_read, .writable = on_writable,
                   .close = on_close);
     FERRY_HANDLER(m, "patient", .eof = on_end, .stop = on_end);
+    FERRY_HANDLER(m, "pausing", .open = on_open, .read = echo_and_pause);
+    ferry_pipeline(m, "pausing", "lines pausing");
     ferry_pipeline(m, "echo", "echo");
     return ferry_pipeline(m, "patient", "echo patient");
 }
@@ -80,6 +87,32 @@ TEST(the_workers_limit_closes_the_largest_holder_only) {
     ferry_write(opened, repeated('a', 2 << 20));
     ferry_harness_advance(0);
     ck_assert(ferry_client_is_closed(large) && !ferry_client_is_closed(small));
+}
+
+TEST(a_finishing_connection_waits_for_input_that_a_pause_holds) {
+    START(init);
+    ferry_client *client = ferry_client_connect("pausing");
+    SEND(client, "a\nb\n");
+    conn_finish(opened->conn);
+    ASSERT_TAKES(client, "a");
+    ck_assert(!ferry_client_sees_end(client));
+    ferry_resume(opened);
+    ASSERT_TAKES(client, "b");
+    ck_assert(ferry_client_sees_end(client));
+}
+
+TEST(a_finishing_connection_that_stays_pinned_is_closed_at_its_deadline) {
+    START(init, "close_timeout=1s", "task_timeout=2s", "task_grace=1s");
+    ferry_client *client = ferry_client_connect("echo");
+    conn *pinned = opened->conn;
+    conn_pin(pinned);
+    ferry_finish(opened);
+    ferry_harness_advance(2999);
+    ck_assert(!ferry_client_sees_end(client));
+    ferry_harness_advance(2);
+    ck_assert(ferry_client_sees_end(client));
+    ck_assert_uint_eq(COUNTED(closed_deadline), 1);
+    conn_unpin(pinned);
 }
 
 TEST(a_turn_flushes_once_and_only_with_output) {

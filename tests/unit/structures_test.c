@@ -5,6 +5,7 @@
 #include "tests/unit/support.h"
 #include "worker/loop/wheel.h"
 
+#include <sys/mman.h>
 #include <sys/param.h>
 
 TEST_EACH(a_buffer_is_a_queue_of_bytes, 4) {
@@ -200,5 +201,21 @@ TEST_EACH(an_arena_finds_the_first_fit_even_after_a_change_of_owner, 4) {
         for (b = blocks; b < blocks + BLOCKS; b++)
             if (b->length) arena_adopt(&a, b->offset, b->length);
     }
+    arena_fini(&a);
+}
+
+TEST(an_arena_gives_its_pages_back_only_when_it_is_empty) {
+    enum { SIZE = 1 << 16 };
+    char *memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    arena a;
+    uint32_t offset;
+    arena_init(&a, memory, SIZE);
+    REQUIRE(arena_alloc(&a, 5000, &offset));
+    memory[offset + 4999] = 'x';
+    arena_trim(&a);
+    ck_assert_int_eq(memory[offset + 4999], 'x');
+    arena_free(&a, offset, 5000);
+    arena_trim(&a);
+    ck_assert_int_eq(memory[offset + 4999], 0);
     arena_fini(&a);
 }

@@ -42,10 +42,17 @@ def open_to(user, paths):
     return result.stdout.split()
 
 
+def is_memory(link):
+    try:
+        return "memfd:" in os.readlink(link)
+    except FileNotFoundError:  # the master has closed the last command's connection meanwhile
+        return False
+
+
 def memory_of(pid):
     """Every name that /proc has for the process's snapshots and shared memory."""
     links = [*Path(f"/proc/{pid}/fd").iterdir(), *Path(f"/proc/{pid}/map_files").iterdir()]
-    return [f"/proc/{pid}/mem", *(str(link) for link in links if "memfd:" in os.readlink(link))]
+    return [f"/proc/{pid}/mem", *(str(link) for link in links if is_memory(link))]
 
 
 def reachable_binary(server):

@@ -23,7 +23,7 @@ static record_layer layer_make(uint8_t choice) {
     record_layer r = {.cipher = (uint8_t)(1 + (choice >> 2) % (CIPHERS - 1)),
                       .tls13 = choice & 1,
                       .client = choice & 2,
-                      .fragment = 512};
+                      .fragment = choice & 128 ? 512 : RECORD_CONTENT};
     r.out.key[0] = r.out.secret[0] = 1;
     return r;
 }
@@ -52,7 +52,8 @@ static ferry_str step_run(end *e, uint8_t kind, ferry_str content) {
         MUST(!end_feed(e, content) || !awaits_record);
         return content;
     }
-    if (kind == 'l') content = (ferry_str){large, RECORD_CONTENT - 2 + content.len % 8};
+    size_t most = e->records.fragment;
+    if (kind == 'l') content = (ferry_str){large, most - 2 + content.len % 8};
     record_layer sender = e->records;
     sender.out = sender.in;
     uint8_t type = kind == 'f' || kind == 'l' ? RECORD_DATA : kind;
@@ -64,7 +65,7 @@ static ferry_str step_run(end *e, uint8_t kind, ferry_str content) {
         room[bit / 8] = (char)(room[bit / 8] ^ 1 << bit % 8);
     }
     size_t length = end_feed(e, sent), total = buffer_length(&e->data);
-    if (type == RECORD_DATA && kind != 'f' && takes_data && content.len <= RECORD_CONTENT)
+    if (type == RECORD_DATA && kind != 'f' && takes_data && content.len <= most)
         fuzz_expect_same(content, text_after(buffer_bytes(&e->data), total - length));
     else if (type && awaits_record)
         MUST(!length);

@@ -18,7 +18,7 @@ static buffer partial;
 static SSL *peer;
 static BIO *wire; /* our end */
 static char room[ROOM], plain[ROOM + RECORD_CONTENT];
-static int updates_heard;
+static int updates_heard, level_heard;
 
 static void certify(SSL_CTX *context) {
     EVP_PKEY *key = EVP_EC_gen("P-256");
@@ -36,6 +36,7 @@ static void peer_hears(int sent, int version, int kind, const void *bytes, size_
                        void *arg) {
     updates_heard +=
         !sent && kind == SSL3_RT_HANDSHAKE && *(const uint8_t *)bytes == SSL3_MT_KEY_UPDATE;
+    if (!sent && kind == SSL3_RT_ALERT) level_heard = *(const uint8_t *)bytes;
 }
 
 static SSL *side_new(SSL_CTX *context, bool client) {
@@ -217,8 +218,11 @@ static void ask_for_small_records(void) {
 
 TEST_EACH(a_client_gets_the_small_records_that_it_asks_for, EACH / 2) {
     shake_hands(_i * 2, ask_for_small_records, NULL);
-    ck_assert_int_eq(ours->fragment, 512);
     we_say(noise(20000));
+    ferry_str data = noise(1000);
+    ck_assert(record_seal(ours, &data, room, ROOM));
+    size_t body = (size_t)(uint8_t)room[3] << 8 | (uint8_t)room[4];
+    ck_assert_uint_eq(body - record_explicit_nonce(ours) - CIPHER_TAG, 512);
 }
 
 TEST_EACH(renegotiation_is_refused, 2) {
@@ -227,7 +231,8 @@ TEST_EACH(renegotiation_is_refused, 2) {
     SSL_do_handshake(peer);
     ASSERT_BYTES(open_all(from_peer()), FERRY_STR(""));
     ck_assert_int_eq(ours->input, RECORD_INPUT_BROKEN);
-    ck_assert_int_eq(ours->alert, SSL_AD_NO_RENEGOTIATION);
+    ck_assert_int_eq(we_end(), SSL_AD_NO_RENEGOTIATION);
+    ck_assert_int_eq(level_heard, SSL3_AL_FATAL);
 }
 
 /* What OpenSSL would never send, sealed with its keys. */
@@ -251,6 +256,12 @@ static const struct {
     {SERVER_12, CARRIES_ON, {RECORD("\27"), RECORD("\25\1\160")}},
     {SERVER_13, NO_ANSWER, {RECORD("\25\1\160")}},
     {SERVER_12, NO_ANSWER, {RECORD("\25\2\50")}},
+    {SERVER_12, NO_ANSWER, {RECORD("\25\2\0")}},
+    {SERVER_13, SSL_AD_CLOSE_NOTIFY, {RECORD("\25\2\0")}},
+    {SERVER_13, SSL_AD_UNEXPECTED_MESSAGE, {RECORD("\25")}},
+    {SERVER_12, SSL_AD_UNEXPECTED_MESSAGE, {RECORD("\26")}},
+    {SERVER_12, SSL_AD_UNEXPECTED_MESSAGE, {RECORD("\26\0\0\0\0")}},
+    {CLIENT_12, SSL_AD_UNEXPECTED_MESSAGE, {RECORD("\26\30\0\0\1\0")}},
     {SERVER_13, SSL_AD_UNEXPECTED_MESSAGE, {RECORD("\0\0\0")}},
     {SERVER_13, SSL_AD_UNEXPECTED_MESSAGE, {RECORD("\24\1")}},
     {SERVER_12, SSL_AD_UNEXPECTED_MESSAGE, {RECORD("\24\1")}},
@@ -284,6 +295,14 @@ TEST_EACH(a_record_may_be_full_and_no_larger, EACH) {
     peer_says(FERRY_STR("first"));
     ck_assert_uint_eq(forge(RECORD_DATA, noise(RECORD_CONTENT)).len, RECORD_CONTENT);
     ck_assert_uint_eq(forge(RECORD_DATA, noise(RECORD_CONTENT + 1)).len, 0);
+    ck_assert_int_eq(we_end(), SSL_AD_RECORD_OVERFLOW);
+}
+
+TEST_EACH(a_client_is_held_to_the_small_records_that_it_asks_for, EACH / 2) {
+    shake_hands(_i * 2, ask_for_small_records, NULL);
+    peer_says(noise(20000));
+    ck_assert_uint_eq(forge(RECORD_DATA, noise(512)).len, 512);
+    ck_assert_uint_eq(forge(RECORD_DATA, noise(513)).len, 0);
     ck_assert_int_eq(we_end(), SSL_AD_RECORD_OVERFLOW);
 }
 

@@ -7,7 +7,8 @@
 #include <sys/param.h>
 
 enum { VERSION_BYTE = 3 }; /* both bytes of the version in a header, for TLS 1.3 too */
-enum { MESSAGE_HEADER = 4, NEW_SESSION_TICKET = 4, KEY_UPDATE = 24, LONGEST_TICKET = 1 << 18 };
+enum { MESSAGE_HEADER = 4, LONGEST_TICKET = 1 << 18 };
+enum { HELLO_REQUEST = 0, CLIENT_HELLO = 1, NEW_SESSION_TICKET = 4, KEY_UPDATE = 24 };
 enum { LEVEL_WARNING = 1, LEVEL_FATAL };
 
 typedef enum alert {
@@ -91,6 +92,11 @@ static size_t update_seal(record_layer *r, char *room) {
     return traffic_update(r, &r->out) ? length : 0;
 }
 
+/* A limit that the peer has lowered counts TLS 1.3's type byte too (RFC 8446, 5.4). */
+static size_t record_most_content(const record_layer *r) {
+    return r->fragment - (size_t)(r->tls13 && r->fragment < RECORD_CONTENT);
+}
+
 size_t record_seal(record_layer *r, ferry_str *data, char *room, size_t size) {
     size_t used = 0;
     if (UNLIKELY(r->output_ended || r->input == RECORD_INPUT_BROKEN)) return 0;
@@ -99,7 +105,7 @@ size_t record_seal(record_layer *r, ferry_str *data, char *room, size_t size) {
         if (UNLIKELY(r->tls13 && (r->owes_update || r->wear >= WEAR_FOR_UPDATE))) {
             length = update_seal(r, room + used);
         } else if (LIKELY(r->wear < WEAR_FOR_END)) {
-            size_t most = MIN(size - used - RECORD_OVERHEAD, r->fragment);
+            size_t most = MIN(size - used - RECORD_OVERHEAD, record_most_content(r));
             ferry_str content = {data->ptr, MIN(data->len, most)};
             length = record_seal_one(r, RECORD_DATA, content, room + used);
             *data = text_after(*data, content.len);
@@ -113,11 +119,11 @@ size_t record_seal(record_layer *r, ferry_str *data, char *room, size_t size) {
     return used;
 }
 
+/* Even no_renegotiation is fatal, since the connection closes after it (RFC 5246, 7.2.2). */
 size_t record_seal_alert(record_layer *r, char room[RECORD_LEAST_ROOM]) {
     if (r->output_ended) return 0;
     r->output_ended = true;
-    bool warns = r->alert == CLOSE_NOTIFY || r->alert == NO_RENEGOTIATION;
-    const char content[] = {warns ? LEVEL_WARNING : LEVEL_FATAL, (char)r->alert};
+    const char content[] = {r->alert == CLOSE_NOTIFY ? LEVEL_WARNING : LEVEL_FATAL, (char)r->alert};
     return record_seal_one(r, RECORD_ALERT, (ferry_str){content, sizeof content}, room);
 }
 
@@ -132,7 +138,7 @@ static size_t input_break(record_layer *r, alert why) {
 static void alert_take(record_layer *r, const uint8_t *content, size_t length) {
     if (length != 2) {
         input_break(r, DECODE_ERROR);
-    } else if (content[1] == CLOSE_NOTIFY) {
+    } else if (content[1] == CLOSE_NOTIFY && (r->tls13 || content[0] == LEVEL_WARNING)) {
         r->input = RECORD_INPUT_ENDED;
     } else if (r->tls13 ? content[1] != USER_CANCELED : content[0] != LEVEL_WARNING) {
         input_break(r, content[1]);
@@ -167,7 +173,10 @@ static void message_take_header(record_layer *r, uint8_t byte) {
 
 /* Messages may share a record or span several. Tickets are skipped: no client of ours resumes. */
 static void messages_take(record_layer *r, const uint8_t *content, size_t length) {
-    if (!r->tls13 || !length) input_break(r, r->tls13 ? UNEXPECTED_MESSAGE : NO_RENEGOTIATION);
+    if (!r->tls13) {
+        bool renegotiates = content[0] == (r->client ? HELLO_REQUEST : CLIENT_HELLO);
+        input_break(r, renegotiates ? NO_RENEGOTIATION : UNEXPECTED_MESSAGE);
+    }
     for (size_t at = 0; at < length && r->input == RECORD_INPUT_OPEN;) {
         if (r->message.seen < MESSAGE_HEADER) {
             message_take_header(r, content[at++]);
@@ -191,7 +200,7 @@ static size_t record_measure(record_layer *r, ferry_str bytes) {
         return input_break(r, UNEXPECTED_MESSAGE);
     if (!r->tls13 && (header[1] != VERSION_BYTE || header[2] != VERSION_BYTE))
         return input_break(r, PROTOCOL_VERSION);
-    if (body > least + RECORD_CONTENT + r->tls13) return input_break(r, RECORD_OVERFLOW);
+    if (body > least + r->fragment + r->tls13) return input_break(r, RECORD_OVERFLOW);
     return body < least ? input_break(r, BAD_RECORD_MAC) : RECORD_HEADER + body;
 }
 
@@ -208,9 +217,9 @@ static size_t record_open_one(record_layer *r, ferry_str whole, uint8_t *plain) 
     uint8_t type = r->tls13 ? 0 : header[0];
     while (!type && length) type = plain[--length]; /* the last byte that is not padding */
     if (LIKELY(type == RECORD_DATA && !r->message.seen)) return length;
-    if (type == RECORD_HANDSHAKE)
+    if (type == RECORD_HANDSHAKE && length)
         messages_take(r, plain, length);
-    else if (type == RECORD_ALERT && !r->message.seen)
+    else if (type == RECORD_ALERT && length && !r->message.seen)
         alert_take(r, plain, length);
     else
         input_break(r, UNEXPECTED_MESSAGE);

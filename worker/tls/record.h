@@ -30,7 +30,7 @@ typedef struct traffic {
 typedef struct record_layer {
     traffic in, out;
     uint64_t wear;     /* how much the outgoing key has sealed, in bytes */
-    uint16_t fragment; /* the most content that the peer takes in a record */
+    uint16_t fragment; /* the limit on a record's content, both ways */
     uint8_t cipher, input;
     uint8_t alert; /* to end the output with, or the fatal one that the peer sent */
     bool tls13, client;

@@ -43,6 +43,7 @@ def run(names: list[str], rounds: int, seconds: float) -> bool:
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
         raise Failed("scripts/bench needs two CPUs: one for the server and one for the load")
+    origin = results.Origin(results.commit(), rounds, seconds)
     build()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -57,7 +58,7 @@ def run(names: list[str], rounds: int, seconds: float) -> bool:
             with tempfile.TemporaryDirectory(prefix="ferry-bench-") as scratch:
                 rig = Rig(BUILD, cpus[1], cpus[0], seconds, Path(scratch))
                 outcomes = run_case(rig, case, rounds)
-            results.save(case, outcomes)
+            results.save(case, origin, outcomes)
             print("\n".join(report.rows(case, outcomes)), flush=True)
             failed |= any(isinstance(outcome, Failed) for outcome in outcomes.values())
     return not failed

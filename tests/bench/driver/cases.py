@@ -1,7 +1,7 @@
 """The table of cases and their targets."""
 from dataclasses import replace
 
-from . import bridge, trials, web
+from . import audits, bridge, trials, web
 from . import workloads as w
 from .case import Case, Goal, Limit, Target, Versus
 from .trials import Measure
@@ -9,6 +9,7 @@ from .trials import Measure
 KIB, MIB = 2**10, 2**20
 ADD_SHARING = replace(w.add(16), two_cpus=True)
 FLOOR, NGINX, H2O, BUN = Versus("floor"), Versus("nginx"), Versus("h2o"), Versus("Bun")
+TALLIED = audits.counted("tallied")
 GOAL: list[Target] = [Goal(), FLOOR]
 SCALING: list[Target] = [Versus("10,000", 1), Versus("10,000", 1, Measure.BYTES)]
 LATENCY: list[Target] = [Versus("Netty", 2, Measure.P999), Versus("Netty", None, Measure.P99),
@@ -31,7 +32,7 @@ GROUPS = {
              [Versus("Netty", 1.2), FLOOR]),
         Case("rpc-one", "`add`, one connection, one at a time", w.add(1), GOAL),
         Case("rpc-crowd", "`add` on 64 of 15,000 connections", w.among_idle(w.add(64), 15_000),
-             GOAL),
+             GOAL, trials.among_idle),
         Case("churn", "Connect, one `add`, close; 64 at a time", w.churn(w.add(64)),
              [Versus("Netty", 1.1), FLOOR]),
         Case("echo-16", "`echo` 16 B, 64 connections, 100 deep", w.echo(16, 64, 100), GOAL),
@@ -43,7 +44,7 @@ GROUPS = {
              GOAL),
         Case("methods", "1,000 methods in turn, 16 connections", w.methods(1000, 16), GOAL),
         Case("timers", "Reply after a 1 ms timer, 64 connections, 256 deep", w.timers(64, 256),
-             GOAL),
+             GOAL, audits.delayed),
         Case("outbound", "Pass each call upstream, 16 connections, 32 deep", w.forward(16, 32),
              GOAL),
     ],
@@ -150,8 +151,8 @@ GROUPS = {
         Case("http-two", "`GET /plaintext`, 256 connections", w.on_two_workers(web.plaintext(256)),
              [*GOAL, NGINX]),
         Case("contended", "Both count in one key, 16 connections, 1,000 deep",
-             w.on_two_workers(w.tally(16, 1000)), [*GOAL, Versus("one worker")],
-             baselines={"one worker": (trials.flat_out, w.tally(16, 1000))}),
+             w.on_two_workers(w.tally(16, 1000)), [*GOAL, Versus("one worker")], TALLIED,
+             {"one worker": (TALLIED, w.tally(16, 1000))}),
     ],
     "Latency, reloads and rest": [
         Case("latency", "`add` at half of Netty's capacity, 64 connections", w.add(64), LATENCY,

@@ -31,6 +31,7 @@ class Load:
                  others: Process | None = None) -> None:
         """With `others`, only the first connection goes to `server`."""
         self.server = server
+        self.batches = 0  # answered so far, in all runs
         shares_cpu = (workload.two_cpus or workload.spread or workload.calls_out
                       or workload.service in ("proxy", "bridge"))
         ports = f"{server.port},{(others or server).port}"
@@ -67,7 +68,9 @@ class Load:
         self.child.stdin.write(f"{seconds} {rate}\n".encode())
 
     def finish(self) -> Run:
-        return Run(**json.loads(self._read(b"{")))
+        run = Run(**json.loads(self._read(b"{")))
+        self.batches += run.batches
+        return run
 
     def run(self, seconds: float, rate: float = 0) -> Run:
         """Batches at `rate` a second, or flat out. With 0 seconds, one on each connection."""

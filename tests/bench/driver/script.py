@@ -7,6 +7,8 @@ from typing import Literal
 
 from .process import Process
 
+Service = Literal["frames", "layers", "rpc", "http", "kv", "proxy", "bridge"]
+
 
 @dataclass(frozen=True)
 class Exchange:
@@ -21,10 +23,21 @@ class Exchange:
             mask[span.start:span.stop] = bytes(len(span))
         return bytes(mask)
 
+    def is_answered(self, server: Process) -> bool:
+        """Tries it once, on a connection of its own."""
+        with server.connect() as connection:
+            connection.sendall(self.request)
+            reply = b""
+            while self.reply.startswith(reply) and reply != self.reply:
+                if not (more := connection.recv(len(self.reply))):
+                    break
+                reply += more
+        return reply == self.reply
+
 
 @dataclass(frozen=True)
 class Workload:
-    service: Literal["frames", "layers", "rpc", "http", "kv", "proxy", "bridge"]
+    service: Service
     greeting: Exchange
     batch: Exchange
     operations: int  # in one batch, on one connection

@@ -1,7 +1,7 @@
 """The ways to measure. A trial sets a server up, then yields one sample for each round."""
 import os
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum
 from functools import cache
@@ -55,11 +55,7 @@ BUN_WARM_SECONDS = 0.8  # its compiler's threads come and go, so they cannot be 
 def warmed(rig: Rig, name: str, workload: Workload) -> Iterator[Load]:
     if name == "floor":
         workload = replace(workload, calls_out=False)
-    with ExitStack() as stack:
-        server = stack.enter_context(serve(rig, name, workload))
-        if workload.idle:
-            stack.enter_context(Load(rig, server, replace(workload, connections=workload.idle)))
-        load = stack.enter_context(Load(rig, server, workload))
+    with serve(rig, name, workload) as server, Load(rig, server, workload) as load:
         if workload.two_cpus or workload.spread:
             load.run(0)
             split_cpus(rig, name, server, workload)
@@ -89,6 +85,19 @@ def flat_out(rig: Rig, name: str, workload: Workload) -> Samples:
     with warmed(rig, name, workload) as load:
         while True:
             yield cost(load, workload, rig.seconds)
+
+
+def among_idle(rig: Rig, name: str, workload: Workload) -> Samples:
+    """After each round every idle connection must answer: a server may not shed them."""
+    crowd = replace(workload, connections=workload.idle)
+    with (serve(rig, name, workload) as server, Load(rig, server, crowd) as idle,
+          Load(rig, server, workload) as load):
+        idle.run(0)
+        load.warm()
+        while True:
+            sample = cost(load, workload, rig.seconds)
+            idle.run(0)
+            yield sample
 
 
 def event_streams(rig: Rig, name: str, workload: Workload) -> Samples:
@@ -252,14 +261,11 @@ def idle_connections(rig: Rig, name: str, workload: Workload) -> Samples:
 
 
 def at_rest(rig: Rig, name: str, workload: Workload) -> Samples:
-    greeting = workload.greeting
     while True:
         with serve(rig, name, replace(workload, workers=2), task_workers=2) as server:
-            with server.connect() as connection, connection.makefile("rb") as stream:
-                connection.sendall(greeting.request)
-                if stream.read(len(greeting.reply)) != greeting.reply:
-                    raise server.failure("wrong reply")
-                ready = time.monotonic() - server.started
+            if not workload.greeting.is_answered(server):
+                raise server.failure("wrong reply")
+            ready = time.monotonic() - server.started
             time.sleep(REST_SECONDS / 2)
             before = server.cpu_ns()
             time.sleep(REST_SECONDS)

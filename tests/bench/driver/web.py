@@ -2,8 +2,9 @@
 import struct
 from dataclasses import replace
 
+from .payloads import SMALL, letters, noise, piece, shuffled
 from .script import Exchange, Workload
-from .workloads import BULK, PAYLOAD, joined, shuffled
+from .workloads import BULK, joined
 
 BROWSER = (
     "Connection: keep-alive",
@@ -24,6 +25,7 @@ BROWSER = (
     f"Cookie: theme=dark; consent={'c' * 120}; visitor={'v' * 60}; session=0123456789abcdef",
 )
 STREAM_PIECES = 256
+TEXT, BINARY = 0x81, 0x82
 
 
 def message(first: str, *headers: str, body: bytes = b"") -> bytes:
@@ -77,32 +79,33 @@ def routes(count: int, connections: int) -> Workload:
 
 
 def body_echo(size: int, connections: int) -> Workload:
-    body = b"x" * size
+    body = noise(0, size)
     return repeated(post("/", body), ok(body, kind="application/octet-stream"), connections)
 
 
 def upload(size: int, connections: int) -> Workload:
-    return repeated(post("/upload", b"x" * size), ok(b"%d" % size), connections)
+    return repeated(post("/upload", noise(0, size)), ok(b"%d" % size), connections)
 
 
 def chunked_upload(chunks: int, connections: int) -> Workload:
+    body = b"".join(chunk(noise(n, 1000)) for n in range(chunks))
     request = message("POST /upload HTTP/1.1", "Host: localhost", "Transfer-Encoding: chunked",
-                      body=chunk(b"x" * 1000) * chunks + chunk(b""))
+                      body=body + chunk(b""))
     return repeated(request, ok(b"%d" % (chunks * 1000)), connections)
 
 
 def stream(connections: int) -> Workload:
-    reply = ok(b"") + chunk(PAYLOAD) * STREAM_PIECES + chunk(b"")
+    reply = ok(b"") + b"".join(chunk(piece(n)) for n in range(STREAM_PIECES)) + chunk(b"")
     return repeated(get("/stream"), reply, connections)
 
 
 def events(subscribers: int, burst: int) -> Workload:
     """The first connection posts the events, and its responses count as deliveries."""
-    announce = post("/announce", PAYLOAD)
-    publisher = replace(plaintext(1), batch=Exchange(announce, HELLO, times=burst))
+    batch = joined(Exchange(post("/announce", letters(n)), chunk(b"data: %s\n\n" % letters(n)))
+                   for n in range(burst))
+    publisher = replace(plaintext(1), batch=Exchange(batch.request, HELLO * burst))
     return Workload("http", Exchange(get("/events/news"), ok(b"", kind="text/event-stream")),
-                    Exchange(announce, chunk(b"data: %s\n\n" % PAYLOAD), times=burst), burst,
-                    subscribers, "broadcast", publisher=publisher)
+                    batch, burst, subscribers, "broadcast", publisher=publisher)
 
 
 def upgrade(path: str) -> Exchange:
@@ -114,13 +117,19 @@ def upgrade(path: str) -> Exchange:
                             "Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo="))
 
 
-def websocket_messages(size: int, times: int) -> Exchange:
-    """Binary messages; `size` is a multiple of 4, and below 126 or above 65,535."""
-    code, length = (size, b"") if size < 126 else (127, struct.pack(">Q", size))
-    key = b"\x12\x34\x56\x78"
-    masked = bytes(ord("x") ^ byte for byte in key) * (size // 4)
-    return Exchange(bytes([0x82, 0x80 | code]) + length + key + masked,
-                    bytes([0x82, code]) + length + b"x" * size, times=times)
+def websocket_message(first_byte: int, data: bytes, key: bytes) -> Exchange:
+    size = len(data)
+    code, length = ((size, b"") if size < 126 else (126, struct.pack(">H", size)) if size < 2**16
+                    else (127, struct.pack(">Q", size)))
+    keys = (key * (size // 4 + 1))[:size]
+    masked = (int.from_bytes(data, "big") ^ int.from_bytes(keys, "big")).to_bytes(size, "big")
+    return Exchange(bytes([first_byte, 0x80 | code]) + length + key + masked,
+                    bytes([first_byte, code]) + length + data)
+
+
+def websocket_messages(size: int, count: int) -> Exchange:
+    return joined(websocket_message(BINARY, noise(n, size), noise(count + n, 4))
+                  for n in range(count))
 
 
 def websocket_echo(size: int, connections: int, depth: int = 1) -> Workload:
@@ -130,13 +139,12 @@ def websocket_echo(size: int, connections: int, depth: int = 1) -> Workload:
 
 def websocket_text(connections: int, depth: int) -> Workload:
     """The query has Netty check UTF-8, which the others always do."""
-    text = ('{"from":"Zoë","to":"渡辺","says":"the 09:40 ferry leaves on time"},' * 60).encode()
-    length, key = struct.pack(">H", len(text)), b"\x12\x34\x56\x78"
-    masked = bytes(byte ^ key[index % 4] for index, byte in enumerate(text))
-    batch = Exchange(b"\x81\xfe" + length + key + masked, b"\x81\x7e" + length + text, times=depth)
+    line = '{"from":"Zoë","to":"渡辺","says":"%s"},'.encode()
+    texts = [b"".join(line % letters(60 * n + m, 30) for m in range(60)) for n in range(depth)]
+    batch = joined(websocket_message(TEXT, text, noise(n, 4)) for n, text in enumerate(texts))
     return Workload("http", upgrade("/ws/echo?text"), batch, depth, connections)
 
 
 def websocket_fanout(subscribers: int, burst: int) -> Workload:
-    batch = websocket_messages(len(PAYLOAD), burst)
+    batch = websocket_messages(SMALL, burst)
     return Workload("http", upgrade("/ws/topic/news"), batch, burst, subscribers, "broadcast")

@@ -2,14 +2,13 @@
 import struct
 from dataclasses import replace
 from itertools import chain
-from random import Random
 from typing import Iterable, Iterator, Literal
 
 import msgpack  # type: ignore[import]
 
-from .script import Exchange, Workload
+from .payloads import letters, noise, noises, piece, shuffled
+from .script import Exchange, Service, Workload
 
-PAYLOAD = b"x" * 64
 BULK = 2**16
 FIRST_ID = 1000  # ids from here up all pack in three bytes
 ID_BYTES = range(3, 5)
@@ -42,11 +41,15 @@ def unordered(exchange: Exchange) -> Exchange:
 ADD = call(0, "add", [1, 2], 3)
 
 
-def frames(size: int, connections: int, depth: int = 1,
-           service: Literal["frames", "layers", "proxy"] = "frames") -> Workload:
-    frame = struct.pack(">I", size - 4) + b"x" * (size - 4)
-    return Workload(service, Exchange(frame, frame), Exchange(frame, frame, times=depth), depth,
-                    connections, bulk=size >= BULK)
+def echoed(service: Service, connections: int, messages: list[bytes]) -> Workload:
+    each = [Exchange(message, message) for message in messages]
+    return Workload(service, each[0], joined(each), len(each), connections,
+                    bulk=len(messages[0]) >= BULK)
+
+
+def frames(size: int, connections: int, depth: int = 1, service: Service = "frames") -> Workload:
+    return echoed(service, connections,
+                  [struct.pack(">I", size - 4) + noise(n, size - 4) for n in range(depth)])
 
 
 def calls(connections: int, exchanges: list[Exchange]) -> Workload:
@@ -58,9 +61,7 @@ def add(connections: int, depth: int = 1) -> Workload:
 
 
 def echo(size: int, connections: int, depth: int = 1, method: str = "echo") -> Workload:
-    value = b"x" * size
-    batch = [unordered(call(n, method, [value], value)) if method == "carry"
-             else call(n, method, [value], value) for n in range(depth)]
+    batch = [call(n, method, [noise(n, size)], noise(n, size)) for n in range(depth)]
     return replace(calls(connections, batch), bulk=size >= BULK)
 
 
@@ -87,14 +88,10 @@ def nested(connections: int, depth: int) -> Workload:
 
 
 def strings(connections: int, depth: int) -> Workload:
-    texts = [("/home/", "/var/")[n % 3 % 2] + "é" * (n % 2) + "x" * (n * 7 % 61 + 1)
+    texts = [("/home/", "/var/")[n % 3 % 2] + "é" * (n % 2) + letters(n, n * 7 % 61 + 1).decode()
              for n in range(100)]
     stripped = [text.removeprefix("/home/") for text in texts]
     return calls(connections, [call(n, "strip", ["/home/", texts], stripped) for n in range(depth)])
-
-
-def shuffled(count: int) -> list[int]:
-    return Random(1).sample(range(count), count)
 
 
 def methods(count: int, connections: int) -> Workload:
@@ -104,8 +101,8 @@ def methods(count: int, connections: int) -> Workload:
 
 def table(keys: int, connections: int) -> Workload:
     """Stores each key at first. Then one call in ten stores, and the rest fetch."""
-    stores = [call(n, "store", [f"key:{n:06}", PAYLOAD], None) for n in range(keys)]
-    batch = [call(n, "fetch", [f"key:{n:06}"], PAYLOAD) if n % 10 else stores[n]
+    stores = [call(n, "store", [f"key:{n:06}", noise(n)], None) for n in range(keys)]
+    batch = [call(n, "fetch", [f"key:{n:06}"], noise(n)) if n % 10 else stores[n]
              for n in shuffled(keys)]
     return replace(calls(connections, batch), greeting=joined(stores))
 
@@ -142,18 +139,19 @@ def relay(count: int, width: int) -> Workload:
 
 
 def flood(count: int) -> Workload:
-    batch = Exchange(packed(2, "flood", [count]), packed(2, "tick", [PAYLOAD]) * count)
+    ticks = b"".join(packed(2, "tick", [piece(n)]) for n in range(count))
+    batch = Exchange(packed(2, "flood", [count]), ticks)
     return Workload("rpc", ADD, batch, count, 1)
 
 
-def publish(topic: str) -> Exchange:
-    return Exchange(packed(2, "publish", [topic, PAYLOAD]), packed(2, topic, [PAYLOAD]))
+def publish(topic: str, payload: bytes) -> Exchange:
+    return Exchange(packed(2, "publish", [topic, payload]), packed(2, topic, [payload]))
 
 
 def fanout(subscribers: int, burst: int) -> Workload:
     subscribe = call(0, "subscribe", ["news"], 0)
     greeting = replace(subscribe, varying=(range(len(subscribe.reply) - 1, len(subscribe.reply)),))
-    batch = replace(publish("news"), times=burst)
+    batch = joined(publish("news", payload) for payload in noises(burst))
     return Workload("rpc", greeting, batch, burst, subscribers, "broadcast")
 
 
@@ -171,7 +169,8 @@ def topics(count: int) -> Workload:
     """Makes each topic by subscribing to it, then publishes to each."""
     names = [f"topic-{n:06}" for n in range(count)]
     subscribes = [Exchange(packed(2, "subscribe", [name]), b"") for name in names]
-    return Workload("rpc", ADD, joined([*subscribes, *map(publish, names)]), count, 1)
+    publishes = map(publish, names, noises(count))
+    return Workload("rpc", ADD, joined([*subscribes, *publishes]), count, 1)
 
 
 def actors(count: int) -> Workload:
@@ -190,8 +189,8 @@ def command(reply: bytes, *words: bytes) -> Exchange:
 
 def kv(verb: Literal["GET", "SET"], connections: int, depth: int) -> Workload:
     keys = [b"key:%06d" % n for n in range(depth)]
-    sets = joined(command(b"+OK\r\n", b"SET", key, PAYLOAD) for key in keys)
-    gets = joined(command(bulk_string(PAYLOAD), b"GET", key) for key in keys)
+    sets = joined(command(b"+OK\r\n", b"SET", key, noise(n)) for n, key in enumerate(keys))
+    gets = joined(command(bulk_string(noise(n)), b"GET", key) for n, key in enumerate(keys))
     return Workload("kv", sets, gets if verb == "GET" else sets, depth, connections)
 
 

@@ -4,6 +4,11 @@
 
 #include <ferry.h>
 
+enum { PIECE_COUNT = 256, PIECE_SIZE = 64 };
+
+/* One of the payloads that the server makes for itself, which the driver's `piece` foresees. */
+ferry_str piece_get(uint64_t number);
+
 int tasks_register(ferry_module *m);
 int calls_register(ferry_module *m);
 int routes_register(ferry_module *m);

@@ -97,6 +97,13 @@ static int tally(ferry_call *call) {
     return ferry_end(ferry_args(call)) ? FERRY_EARGS : ferry_table_increment(key, 1, 0, NULL);
 }
 
+/* tallied(): the count of the key "hits". */
+static int tallied(ferry_call *call) {
+    int64_t count;
+    int code = ferry_table_increment(FERRY_STR("hits"), 0, 0, &count);
+    return code ? code : ferry_put_int(ferry_reply(call), count);
+}
+
 static int account_credit(ferry_call *call) {
     int64_t amount = ferry_get_i32(ferry_args(call));
     *(int64_t *)ferry_state(ferry_call_ctx(call)) += amount;
@@ -144,6 +151,7 @@ int calls_register(ferry_module *m) {
     ferry_method(m, "store", store, NULL);
     ferry_method(m, "fetch", fetch, NULL);
     ferry_method(m, "tally", tally, NULL);
+    ferry_method(m, "tallied", tallied, NULL);
     FERRY_ACTOR(m, "account", 0, .state = {.size = sizeof(int64_t), .flags = FERRY_STATE_SCRATCH});
     ferry_task(m, "account_credit", account_credit, NULL);
     ferry_method(m, "credit", credit, NULL);

@@ -2,9 +2,6 @@
 #include "bench.h"
 
 #include <stdio.h>
-#include <string.h>
-
-enum { STREAM_PIECES = 256, PIECE_SIZE = 64 };
 
 /* One of many routes. It answers with its own number too, so a wrong choice shows. */
 static int item(ferry_call *call) {
@@ -28,12 +25,10 @@ static int hello(ferry_call *call) {
 }
 
 static int stream(ferry_call *call) {
-    char piece[PIECE_SIZE];
-    memset(piece, 'x', sizeof piece);
     ferry_http_set_header(call, "Content-Type", FERRY_STR("text/plain"));
     ferry_ctx *ctx = ferry_http_stream(call, "pieces", -1);
     if (!ctx) return 0;
-    for (int i = 0; i < STREAM_PIECES; i++) ferry_write(ctx, (ferry_str){piece, sizeof piece});
+    for (uint64_t i = 0; i < PIECE_COUNT; i++) ferry_write(ctx, piece_get(i));
     return ferry_http_end(ctx);
 }
 

@@ -1,8 +1,6 @@
 /* Methods that use a task worker. */
 #include "bench.h"
 
-#include <string.h>
-
 /* The one relay in progress. */
 static struct {
     uint64_t count, submitted, finished, sum;
@@ -52,12 +50,10 @@ static int flood_write(ferry_call *call) {
     ferry_in *args = ferry_args(call);
     ferry_handle to = ferry_get_u64(args);
     uint64_t count = ferry_get_u64(args);
-    char payload[64];
-    memset(payload, 'x', sizeof payload);
     int status = ferry_end(args);
     for (uint64_t i = 0; i < count && !status; i++) {
         ferry_out *tick = ferry_pack();
-        ferry_put_bin(tick, (ferry_str){payload, sizeof payload});
+        ferry_put_bin(tick, piece_get(i));
         status = ferry_send_notification(to, "tick", tick);
     }
     return status;

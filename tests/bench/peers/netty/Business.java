@@ -1,7 +1,5 @@
 // Work on a business thread. That thread is a second loop, whose task queue takes no lock.
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.*;
 import io.netty.handler.flush.FlushConsolidationHandler;
@@ -12,7 +10,7 @@ final class Business {
     static final EventLoop LOOP = Peer.newLoops("business", 1).next();
     private static final byte[] TICK = {(byte) 0x93, 2, (byte) 0xa4, 't', 'i', 'c', 'k',
                                         (byte) 0x91, (byte) 0xc4, 64};
-    private static final byte[] PAYLOAD = "x".repeat(64).getBytes(UTF_8);
+    private static final int TICK_SIZE = TICK.length + 64;
 
     /** Only connections that get writes from here pay for the handler. */
     private static void consolidateFlushes(ChannelPipeline pipeline) {
@@ -46,14 +44,16 @@ final class Business {
         });
     }
 
+    private static ByteBuf writeTick(ByteBuf out, int number) {
+        return out.writeBytes(TICK).writeBytes(Peer.PIECES, number % 256 * 64, 64);
+    }
+
     /** Sends `count` notifications [2, "tick", [64 bytes]]. */
     static void flood(ChannelHandlerContext ctx, long count) {
         consolidateFlushes(ctx.pipeline());
         LOOP.execute(() -> {
-            for (long i = 0; i < count; i++) {
-                ByteBuf tick = ctx.alloc().ioBuffer(TICK.length + PAYLOAD.length);
-                ctx.writeAndFlush(tick.writeBytes(TICK).writeBytes(PAYLOAD), ctx.voidPromise());
-            }
+            for (int i = 0; i < count; i++)
+                ctx.writeAndFlush(writeTick(ctx.alloc().ioBuffer(TICK_SIZE), i), ctx.voidPromise());
         });
     }
 

@@ -12,7 +12,7 @@ import java.util.concurrent.atomic.AtomicLong;
 
 final class Calls {
     static final ConcurrentHashMap<String, byte[]> VALUES = new ConcurrentHashMap<>();
-    private static final ConcurrentHashMap<String, AtomicLong> COUNTS = new ConcurrentHashMap<>();
+    static final ConcurrentHashMap<String, AtomicLong> COUNTS = new ConcurrentHashMap<>();
     private static final ConcurrentHashMap<String, long[]> ACCOUNTS = new ConcurrentHashMap<>();
 
     static String readKey(ByteBuf in) {

@@ -21,8 +21,8 @@ final class Http extends Peer.Echo {
     private static final HttpHeadersFactory HEADERS =
             DefaultHttpHeadersFactory.headersFactory().withValidation(false);
     private static final String TOPIC_PATH = "/ws/topic/";
-    private static final ByteBuf PIECE = Unpooled.unreleasableBuffer(
-            Unpooled.directBuffer().writeBytes("x".repeat(64).getBytes(UTF_8)));
+    private static final ByteBuf PIECES =
+            Unpooled.unreleasableBuffer(Unpooled.directBuffer().writeBytes(Peer.PIECES));
     private static volatile AsciiString date;
 
     /** The target of the POST whose body is arriving, and that body or only its size. */
@@ -117,7 +117,7 @@ final class Http extends Peer.Echo {
     private static void stream(ChannelHandlerContext ctx) {
         beginStream(ctx, HttpHeaderValues.TEXT_PLAIN);
         for (int i = 0; i < 256; i++)
-            ctx.write(new DefaultHttpContent(PIECE.duplicate()), ctx.voidPromise());
+            ctx.write(new DefaultHttpContent(PIECES.slice(i * 64, 64)), ctx.voidPromise());
         ctx.write(LastHttpContent.EMPTY_LAST_CONTENT, ctx.voidPromise());
     }
 

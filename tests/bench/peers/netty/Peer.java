@@ -20,6 +20,13 @@ public final class Peer {
     static final EventLoopGroup LOOPS = newLoops("io", Integer.getInteger("loops", 1));
     static final EventLoop IO = LOOPS.next();
 
+    /** The 256 payloads of 64 bytes that the server makes for itself. */
+    static final byte[] PIECES = new byte[256 * 64];
+
+    static {
+        for (int i = 0; i < PIECES.length; i++) PIECES[i] = (byte) (i % 257);
+    }
+
     static EventLoopGroup newLoops(String name, int count) {
         var threads = new DefaultThreadFactory(name);
         return new MultiThreadIoEventLoopGroup(count, threads, EpollIoHandler.newFactory());

@@ -12,7 +12,7 @@ import java.util.List;
 final class Rpc extends ByteToMessageDecoder {
     private enum Method {
         add, work, publish, subscribe, relay, flood, echo, carry, survey, strip, store, fetch,
-        tally, credit, later, forward, numbered;
+        tally, tallied, credit, later, forward, numbered;
 
         private static final Method[][] BY_SIZE = new Method[32][];
         private final byte[] bytes = name().getBytes(UTF_8);
@@ -100,6 +100,7 @@ final class Rpc extends ByteToMessageDecoder {
                 Calls.tally(Calls.readKey(in));
                 reply(id).writeByte(Msgpack.NIL);
             }
+            case tallied -> reply(id, Calls.COUNTS.get("hits").get());
             case credit -> Calls.credit(this, id, Calls.readKey(in), Msgpack.readInt(in));
             case later -> Calls.later(ctx, this, id, Msgpack.readInt(in));
             case forward -> Upstream.forward(this, id, Msgpack.readInt(in), Msgpack.readInt(in));

@@ -1,4 +1,5 @@
 /* The bounded msgpack cursor. It allocates nothing and trusts no length. */
+#define FERRY_NO_INLINE
 #include "shared/codec/reader.h"
 
 #include "shared/codec/scan.h"
@@ -31,17 +32,10 @@ static __attribute__((noinline)) uint64_t reader_wide_integer(ferry_in *in, int6
     return 0;
 }
 
-/* The short forms fit every type, and need no stack frame. */
+/* The short forms need no stack frame. */
 static inline uint64_t reader_integer(ferry_in *in, int64_t lowest, uint64_t highest) {
-    const uint8_t *at = in->at;
-    size_t left = (size_t)(in->end - at);
-    if (LIKELY(left && *at < 0x80)) return *in->at++;
-    if (left >= 3 && *at == 0xcd) return in->at += 3, (uint64_t)at[1] << 8 | at[2];
-    if (left >= 2 && *at == 0xcc) return in->at += 2, at[1];
-    if (left >= 5 && *at == 0xce && at[1] < 0x80)
-        return in->at += 5,
-               (uint64_t)at[1] << 24 | (uint64_t)at[2] << 16 | (uint64_t)at[3] << 8 | at[4];
-    return reader_wide_integer(in, lowest, highest);
+    int32_t value = ferry_short_integer_(in);
+    return LIKELY(value >= 0) ? (uint64_t)value : reader_wide_integer(in, lowest, highest);
 }
 
 static inline ferry_str reader_body(ferry_in *in, token t) {
@@ -51,7 +45,7 @@ static inline ferry_str reader_body(ferry_in *in, token t) {
 }
 
 ferry_kind ferry_peek(const ferry_in *in) {
-    return reader_more(in) ? (ferry_kind)token_kinds[*in->at] : FERRY_END;
+    return reader_more(in) ? ferry_kind_of_(*in->at) : FERRY_END;
 }
 
 void ferry_get_nil(ferry_in *in) {

@@ -5,11 +5,6 @@
 
 #include <ferry.h>
 
-struct ferry_in {
-    const uint8_t *at, *end; /* equal after an error, so that reads need only one check */
-    int error;
-};
-
 static inline ferry_in reader_over(ferry_str packed) {
     const uint8_t *at = (const uint8_t *)(packed.len ? packed.ptr : "");
     return (ferry_in){at, at + packed.len, 0};

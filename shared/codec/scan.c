@@ -36,7 +36,8 @@ int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
     uint64_t marks[SCAN_DEEPEST + 1], owed = s->owed;
     nesting n = {.marks = marks};
     size_t offset = s->offset;
-    for (; owed && offset < length; owed--) {
+    for (; LIKELY(offset < length); owed--) {
+        if (UNLIKELY(!owed)) break;
         uint8_t first = bytes[offset];
         if (first < 0x80) {
             offset += 1;
@@ -46,6 +47,10 @@ int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
             owed += (first & 15U) << (first < 0x90);
         } else if (first < 0xc0) {
             offset += first - 0xa0U + 1;
+        } else if (first == 0xcb) { /* predicted, unlike a load of the size */
+            offset += 9;
+        } else if (first == 0xcd) {
+            offset += 3;
         } else if (scan_plain_sizes[first]) {
             offset += scan_plain_sizes[first];
         } else {

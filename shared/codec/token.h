@@ -32,9 +32,6 @@ static inline uint64_t token_load(const uint8_t *at, unsigned width, size_t left
     return value;
 }
 
-/* The ferry_kind of each first byte. */
-extern const uint8_t token_kinds[256];
-
 /* `left` must not be 0. */
 static inline __attribute__((always_inline)) token token_read(const uint8_t *at, size_t left) {
     uint8_t first = *at;
@@ -44,7 +41,7 @@ static inline __attribute__((always_inline)) token token_read(const uint8_t *at,
     if (first >= 0xe0) return (token){(uint64_t)first - 256, FERRY_INT, 1, true};
 
     token_form form = token_forms[first & 31];
-    token t = {.value = form.fixed, .kind = token_kinds[first]};
+    token t = {.value = form.fixed, .kind = ferry_kind_of_(first)};
     if (UNLIKELY(form.head > left)) return t;
     t.head = form.head;
     if (!form.width) return t;

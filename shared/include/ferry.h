@@ -450,7 +450,8 @@ int ferry_unlisten(ferry_future future, ferry_listener *listener, void *arg);
 /* FERRY_PENDING, 0 for success, or the failure's code. */
 int ferry_status(ferry_future future);
 
-/* A reader over the value, valid until the next ferry_result. A failure is the reader's error. */
+/* A reader over the value, valid until the next ferry_result. A failure is the reader's error.
+ * The strings that it yields are borrowed until the callback returns. */
 ferry_in *ferry_result(ferry_future future);
 
 /* The failure's cause, or "" if there is none. */
@@ -872,6 +873,127 @@ int ferry_websocket_close(ferry_ctx *ctx, int code, const char *reason);
 int ferry_websocket_close_code(ferry_ctx *ctx, ferry_str *reason);
 
 #pragma GCC visibility pop
+
+/* What follows is not API. A call into the server costs more than reading a small value does, so C
+ * and C++ read the short forms in place, and call the function of the same name for all else. The
+ * layouts that this needs are part of the ABI. Define FERRY_NO_INLINE to call every time. */
+
+struct ferry_in {
+    const uint8_t *at, *end; /* equal after an error, so that reads need only one check */
+    int error;
+};
+
+/* The kind of value that starts with this byte. */
+static inline ferry_kind ferry_kind_of_(uint8_t first) {
+    if (first < 0x80 || first >= 0xe0) return FERRY_INT;
+    if (first < 0xa0) return first < 0x90 ? FERRY_MAP : FERRY_ARRAY;
+    if (first < 0xc0) return FERRY_STRING;
+    if (first < 0xc4) return first == 0xc0 ? FERRY_NIL : first == 0xc1 ? FERRY_END : FERRY_BOOL;
+    if (first < 0xca) return first < 0xc7 ? FERRY_BINARY : FERRY_EXT;
+    if (first < 0xd4) return first < 0xcc ? FERRY_FLOAT : FERRY_INT;
+    if (first < 0xdc) return first < 0xd9 ? FERRY_EXT : FERRY_STRING;
+    return first < 0xde ? FERRY_ARRAY : FERRY_MAP;
+}
+
+static inline uint32_t ferry_load32_(const uint8_t *at) {
+    return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
+}
+
+/* Steps over an integer from 0 to INT32_MAX, which fits every type, or returns -1. */
+static inline int32_t ferry_short_integer_(ferry_in *in) {
+    const uint8_t *at = in->at;
+    ptrdiff_t left = in->end - at;
+    if (__builtin_expect(left >= 1 && at[0] < 0x80, 1)) return in->at += 1, at[0];
+    if (left >= 3 && at[0] == 0xcd) return in->at += 3, at[1] << 8 | at[2];
+    if (left >= 2 && at[0] == 0xcc) return in->at += 2, at[1];
+    if (left >= 5 && at[0] == 0xce && at[1] < 0x80)
+        return in->at += 5, (int32_t)ferry_load32_(at + 1);
+    return -1;
+}
+
+#ifndef FERRY_NO_INLINE
+
+#define FERRY_INTEGER_(name, type)                                                                 \
+    static inline type name##_(ferry_in *in) {                                                     \
+        int32_t value = ferry_short_integer_(in);                                                  \
+        return value >= 0 ? (type)value : name(in);                                                \
+    }
+FERRY_INTEGER_(ferry_get_i32, int32_t)
+FERRY_INTEGER_(ferry_get_i64, int64_t)
+FERRY_INTEGER_(ferry_get_u32, uint32_t)
+FERRY_INTEGER_(ferry_get_u64, uint64_t)
+
+static inline ferry_kind ferry_peek_(const ferry_in *in) {
+    return in->at == in->end ? FERRY_END : ferry_kind_of_(*in->at);
+}
+
+static inline bool ferry_get_bool_(ferry_in *in) {
+    return in->at != in->end && (*in->at | 1) == 0xc3 ? *in->at++ == 0xc3 : ferry_get_bool(in);
+}
+
+static inline double ferry_get_double_(ferry_in *in) {
+    if (in->end - in->at < 9 || *in->at != 0xcb) return ferry_get_double(in);
+    uint64_t bits = (uint64_t)ferry_load32_(in->at + 1) << 32 | ferry_load32_(in->at + 5);
+    double value;
+    __builtin_memcpy(&value, &bits, sizeof value);
+    in->at += 9;
+    return value;
+}
+
+static inline ferry_str ferry_get_str_(ferry_in *in) {
+    const uint8_t *at = in->at;
+    ptrdiff_t left = in->end - at, head = 1, length = left;
+    if (left >= 1 && at[0] >> 5 == 5)
+        length = at[0] & 31;
+    else if (left >= 2 && (at[0] == 0xd9 || at[0] == 0xc4))
+        head = 2, length = at[1];
+    if (__builtin_expect(head + length > left, 0)) return ferry_get_str(in);
+    ferry_str text = {(const char *)at + head, (size_t)length};
+    in->at = at + head + length;
+    return text;
+}
+
+static inline uint32_t ferry_get_array_(ferry_in *in) {
+    ptrdiff_t left = in->end - in->at;
+    bool is_short = left && *in->at >> 4 == 9 && (*in->at & 15) < left;
+    return is_short ? *in->at++ & 15U : ferry_get_array(in);
+}
+
+static inline uint32_t ferry_get_map_(ferry_in *in) {
+    ptrdiff_t left = in->end - in->at;
+    bool is_short = left && *in->at >> 4 == 8 && 2 * (*in->at & 15) < left;
+    return is_short ? *in->at++ & 15U : ferry_get_map(in);
+}
+
+static inline int ferry_end_(ferry_in *in) {
+    return __builtin_expect(in->at == in->end, 1) ? in->error : ferry_end(in);
+}
+
+/* A call begins with its reader, and then a pointer to its writer. */
+static inline ferry_in *ferry_args_(ferry_call *call) {
+    return (ferry_in *)call;
+}
+
+static inline ferry_out *ferry_reply_(ferry_call *call) {
+    return *(ferry_out **)(ferry_args_(call) + 1);
+}
+
+#define ferry_peek(...) ferry_peek_(__VA_ARGS__)
+#define ferry_get_bool(...) ferry_get_bool_(__VA_ARGS__)
+#define ferry_get_i32(...) ferry_get_i32_(__VA_ARGS__)
+#define ferry_get_i64(...) ferry_get_i64_(__VA_ARGS__)
+#define ferry_get_u32(...) ferry_get_u32_(__VA_ARGS__)
+#define ferry_get_u64(...) ferry_get_u64_(__VA_ARGS__)
+#define ferry_get_double(...) ferry_get_double_(__VA_ARGS__)
+#define ferry_get_str(...) ferry_get_str_(__VA_ARGS__)
+#define ferry_get_array(...) ferry_get_array_(__VA_ARGS__)
+#define ferry_get_map(...) ferry_get_map_(__VA_ARGS__)
+#define ferry_end(...) ferry_end_(__VA_ARGS__)
+#define ferry_args(...) ferry_args_(__VA_ARGS__)
+#define ferry_reply(...) ferry_reply_(__VA_ARGS__)
+
+#endif
+
 #ifdef __cplusplus
 }
 #endif

@@ -15,7 +15,7 @@ def declared(header, folder):
     """The functions that ferry provides, as the compiler reads the header."""
     output("gcc", "-fsyntax-only", "-aux-info", folder / "aux", "-I", INCLUDE, "-xc",
            INCLUDE / header)
-    names = set(re.findall(r"\b(ferry_\w+) \((?!\*)", (folder / "aux").read_text()))
+    names = set(re.findall(r" extern .*?\b(ferry_\w+) \((?!\*)", (folder / "aux").read_text()))
     assert "ferry_method" in names
     return names - {"ferry_module_init"}
 
@@ -30,6 +30,13 @@ def test_the_exports_are_the_list_and_the_header(folder):
     listed = re.findall(r"^ +(\S+);$", (INCLUDE / "ferry.exports").read_text(), re.M)
     assert listed == sorted(declared("ferry.h", folder)), "update shared/include/ferry.exports"
     assert defined("--dynamic", FERRY) == set(listed)
+
+
+def test_the_header_draws_no_warning_from_c_or_cpp():
+    for compiler, language in ("gcc", "-std=c99"), ("g++", "-std=c++11"):
+        output(compiler, language, "-fsyntax-only", "-Werror", "-Wall", "-Wextra", "-Wpedantic",
+               "-Wconversion", "-Wshadow", "-Wcast-qual", "-x", "c++" if "+" in language else "c",
+               INCLUDE / "ferry.h")
 
 
 def test_the_harness_library_has_the_whole_api_and_nothing_else(folder):

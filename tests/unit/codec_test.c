@@ -194,3 +194,38 @@ TEST(formatted_text_of_any_length_is_appended_whole) {
         ck_assert(all.len == before + width && all.ptr[all.len - 1] == '7');
     }
 }
+
+/* Parentheses keep a name from being taken for its macro. */
+#define REQUIRE_SAME(read, equal)                                                                  \
+    do {                                                                                           \
+        ferry_in inlined = in, called = in;                                                        \
+        __auto_type a = read(&inlined);                                                            \
+        __auto_type b = (read)(&called);                                                           \
+        REQUIRE((equal) && inlined.at == called.at && inlined.error == called.error);              \
+    } while (0)
+
+static void require_inline_reads_agree(ferry_in in) {
+    REQUIRE_SAME(ferry_peek, a == b);
+    REQUIRE_SAME(ferry_get_bool, a == b);
+    REQUIRE_SAME(ferry_get_i32, a == b);
+    REQUIRE_SAME(ferry_get_i64, a == b);
+    REQUIRE_SAME(ferry_get_u32, a == b);
+    REQUIRE_SAME(ferry_get_u64, a == b);
+    REQUIRE_SAME(ferry_get_double, a == b || (a != a && b != b));
+    REQUIRE_SAME(ferry_get_str, text_equal(a, b));
+    REQUIRE_SAME(ferry_get_array, a == b);
+    REQUIRE_SAME(ferry_get_map, a == b);
+    REQUIRE_SAME(ferry_end, a == b);
+}
+
+TEST(reading_in_place_equals_calling_the_server) {
+    for (size_t length = 0; length < 300; length += length < 40 ? 1 : 43) {
+        uint8_t *bytes = malloc(length + 1), *start = bytes + 1; /* it ends where its block does */
+        for (size_t round = 0; round < 256 * 16; round++) {
+            for (size_t i = 0; i < length; i++) start[i] = (uint8_t)(i ? random_scaled(8) : round);
+            require_inline_reads_agree((ferry_in){start, start + length, 0});
+        }
+        require_inline_reads_agree((ferry_in){start + length, start + length, FERRY_ELOST});
+        free(bytes);
+    }
+}

@@ -1,4 +1,5 @@
 /* What a module may do with a call: read it, answer it, or suspend it. */
+#define FERRY_NO_INLINE
 #include "worker/task/call.h"
 
 #include "shared/base/recycler.h"
@@ -14,6 +15,9 @@ typedef struct suspension {
 
 static recycler spare;
 static char explanation[1024];
+
+_Static_assert(offsetof(ferry_call, args) == 0 && offsetof(ferry_call, reply) == sizeof(ferry_in),
+               "modules find these two in place");
 
 ferry_in *ferry_args(ferry_call *call) {
     return &call->args;

@@ -1,5 +1,6 @@
-/* The buffer, the map, the timer wheel and the arena, each against a plain array. */
+/* The buffer, the maps, the timer wheel and the arena, each against a plain array. */
 #include "shared/base/buffer.h"
+#include "shared/base/idmap.h"
 #include "shared/base/map.h"
 #include "shared/memory/arena.h"
 #include "tests/unit/support.h"
@@ -218,4 +219,34 @@ TEST(an_arena_gives_its_pages_back_only_when_it_is_empty) {
     arena_trim(&a);
     ck_assert_int_eq(memory[offset + 4999], 0);
     arena_fini(&a);
+}
+
+TEST_EACH(an_idmap_finds_what_it_holds_while_its_ids_wrap, 4) {
+    enum { MOST = 6000 };
+    static struct {
+        uint64_t id;
+        bool held;
+    } items[MOST];
+    random_seed(_i);
+    idmap m = {0}, copy = {0};
+    uint64_t last = INT32_MAX - 20000;
+    size_t count = 0, cursor = 0;
+    for (int step = 0; step < 200000; step++) {
+        size_t i = random_below(_i % 2 ? MOST : 1 + random_scaled(12));
+        REQUIRE(!items[i].id || idmap_get(&m, items[i].id) == (items[i].held ? &items[i] : NULL));
+        if (items[i].held)
+            idmap_remove(&m, items[i].id), count--;
+        else
+            items[i].id = last = idmap_add(&m, last, INT32_MAX, &items[i]), count++;
+        items[i].held = !items[i].held;
+        REQUIRE(m.count == count && last <= INT32_MAX && m.mask < 4 * MOST);
+    }
+    for (typeof(*items) *item; (item = idmap_next(&m, &cursor));) {
+        idmap_put(&copy, item->id, item);
+        idmap_remove(&m, item->id);
+    }
+    REQUIRE(!m.count && copy.count == count);
+    for (size_t i = 0; i < MOST; i++) REQUIRE(!items[i].held || idmap_get(&copy, items[i].id));
+    idmap_fini(&m);
+    idmap_fini(&copy);
 }

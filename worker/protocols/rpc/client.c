@@ -1,4 +1,5 @@
 /* The client's side of MessagePack-RPC: sends calls, and matches each response to its future. */
+#include "shared/base/idmap.h"
 #include "shared/base/recycler.h"
 #include "shared/codec/reader.h"
 #include "shared/codec/scan.h"
@@ -14,7 +15,7 @@
 #define CLIENT_HANDLER "rpc-client"
 
 typedef struct client {
-    map calls;        /* by id */
+    idmap calls;
     uint32_t last_id; /* it moves, since a call that has timed out may still be answered */
     scan progress;    /* through the values of a message that is not whole */
 } client;
@@ -30,18 +31,16 @@ static recycler spare;
 
 static void call_forget(void *arg, int code) {
     open_call *call = arg;
-    map_remove(&((client *)ferry_state(call->ctx))->calls, map_number(&call->id));
+    idmap_remove(&((client *)ferry_state(call->ctx))->calls, call->id);
     call->ctx->conn->extras->awaited--;
     conn_unpin(call->ctx->conn);
     recycler_give(&spare, call);
 }
 
 static void calls_fail(client *c, int code, const char *cause) {
-    size_t count = c->calls.count, cursor = 0;
-    future **all = must_alloc(count * sizeof(future *));
-    for (size_t i = 0; i < count; i++) all[i] = ((open_call *)map_next(&c->calls, &cursor))->future;
-    for (size_t i = 0; i < count; i++) future_complete(all[i], code, text_from(cause));
-    free(all);
+    size_t cursor = 0;
+    for (const open_call *call; (call = idmap_next(&c->calls, &cursor));)
+        future_complete(call->future, code, text_from(cause));
 }
 
 /* Some servers take any value for an error, and some pair a number with the text. */
@@ -69,7 +68,7 @@ static int error_code(ferry_str *text) {
 }
 
 static void client_take_response(client *c, uint64_t id, ferry_in *values) {
-    const open_call *call = map_get(&c->calls, map_number(&id));
+    const open_call *call = idmap_get(&c->calls, id);
     if (!call) return; /* it has timed out, or was cancelled */
     if (LIKELY(ferry_peek(values) == FERRY_NIL)) {
         ferry_get_nil(values);
@@ -193,9 +192,8 @@ ferry_future ferry_rpc_call(ferry_ctx *from, const char *method, const ferry_out
     client *c = ferry_state(ctx);
     open_call *call = recycler_take(&spare, sizeof *call);
     *call = (open_call){.ctx = ctx, .future = future_new()};
-    do call->id = c->last_id = (c->last_id + 1) & INT32_MAX; /* some servers keep it in an int */
-    while (map_get(&c->calls, map_number(&call->id)));
-    map_put(&c->calls, map_number(&call->id), call);
+    /* Some servers keep an id in an int. */
+    call->id = c->last_id = (uint32_t)idmap_add(&c->calls, c->last_id, INT32_MAX, call);
     conn_extras(ctx->conn)->awaited++;
     conn_pin(ctx->conn);
     if (conn_is_outbound(ctx->conn))
@@ -219,7 +217,7 @@ static int client_restore(void *state, ferry_in *in, uint32_t version) {
 }
 
 static void client_release(void *state) {
-    map_fini(&((client *)state)->calls);
+    idmap_fini(&((client *)state)->calls);
 }
 
 int rpc_client_register(ferry_module *m) {

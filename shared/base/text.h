@@ -17,7 +17,8 @@ static inline bool text_equal(ferry_str a, ferry_str b) {
     if (a.len != b.len) return false;
     if (a.len < 4) return a.len >= 2 ? text_ends_equal(a, b, 2) : !a.len || *a.ptr == *b.ptr;
     if (a.len < 8) return text_ends_equal(a, b, 4);
-    return a.len <= 16 ? text_ends_equal(a, b, 8) : memcmp(a.ptr, b.ptr, a.len) == 0;
+    if (a.len <= 16) return text_ends_equal(a, b, 8);
+    return a.len <= 32 ? text_ends_equal(a, b, 16) : memcmp(a.ptr, b.ptr, a.len) == 0;
 }
 
 static inline void text_put_ends(char *to, ferry_str text, size_t width) {

@@ -3,6 +3,7 @@
 #include "shared/memory/table_layout.h"
 
 #include "shared/base/clock.h"
+#include "shared/base/text.h"
 
 #include <sys/param.h>
 #include <sys/random.h>
@@ -77,7 +78,7 @@ static inline bool lookup_match(const table *t, lookup *l, table_entry *e) {
     size_t value_length = PEEK(e->value_length), length = l->key.len + value_length;
     if (UNLIKELY(length > t->entry_size)) return false;
     const char *bytes = entry_bytes(t, e, length);
-    if (l->key.len && memcmp(bytes, l->key.ptr, l->key.len)) return false;
+    if (!text_equal((ferry_str){bytes, l->key.len}, l->key)) return false;
 
     int64_t deadline = PEEK(e->deadline);
     l->live = !deadline_passed(t, deadline);
@@ -89,7 +90,7 @@ static inline bool lookup_match(const table *t, lookup *l, table_entry *e) {
 static inline int lookup_try(const table *t, lookup *l) {
     l->live = false;
     l->deadline = 0;
-    l->at = cursor_start(t, l->hash & (t->bucket_count - 1));
+    cursor_start(t, &l->at, l->hash & (t->bucket_count - 1));
     table_entry *e;
     while ((e = cursor_entry(t, &l->at)) && !lookup_match(t, l, e))
         if (!cursor_advance(t, &l->at)) return TABLE_AGAIN;
@@ -215,15 +216,20 @@ static ferry_str decimal_print(int64_t number, char room[DECIMAL_MOST]) {
     return (ferry_str){at, (size_t)(end - at)};
 }
 
-/* Takes only what decimal_print gives, which rules out stray characters and overflow alike. */
+/* Takes only what decimal_print gives. */
 static bool decimal_parse(ferry_str text, int64_t *number) {
-    if (!text.len || text.len > DECIMAL_MOST) return false;
-    bool negative = text.ptr[0] == '-';
+    bool negative = text.len && text.ptr[0] == '-';
+    ferry_str digits = text_after(text, negative);
+    if (!digits.len || digits.len >= DECIMAL_MOST || (digits.ptr[0] == '0' && text.len > 1))
+        return false;
     uint64_t size = 0;
-    for (size_t i = negative; i < text.len; i++) size = size * 10 + (uint64_t)(text.ptr[i] - '0');
+    for (size_t i = 0; i < digits.len; i++) {
+        unsigned digit = (unsigned)(digits.ptr[i] - '0');
+        if (digit > 9) return false;
+        size = size * 10 + digit;
+    }
     *number = (int64_t)(negative ? -size : size);
-    char room[DECIMAL_MOST];
-    return ferry_str_equal(text, decimal_print(*number, room));
+    return size <= (uint64_t)INT64_MAX + negative;
 }
 
 int table_increment(table *t, ferry_str key, int64_t amount, uint64_t ttl, int64_t *sum) {

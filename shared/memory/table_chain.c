@@ -81,7 +81,8 @@ static uint32_t free_successor(const table *t, uint32_t owner, uint64_t link) {
 
 bool table_writer_reserve(table *t) {
     for (;;) {
-        table_cursor at = cursor_start(t, t->bucket_count);
+        table_cursor at;
+        cursor_start(t, &at, t->bucket_count);
         uint32_t entry = free_successor(t, 0, at.link);
         if (!entry) return false;
         uint32_t next = free_successor(t, entry, PEEK(t->entries[entry].next));
@@ -97,7 +98,7 @@ void table_writer_tidy(table *t) {
     POKE(t->entries[held.extra].deadline, 0);
     table_cursor at;
     do {
-        at = cursor_start(t, t->bucket_count);
+        cursor_start(t, &at, t->bucket_count);
         entry_point(t, held.extra, free_successor(t, 0, at.link));
     } while (chain_change(t, &at, held.extra, (table_holding){held.spare, 0}));
 }

@@ -25,7 +25,8 @@ void table_expiry_note(table *t, uint32_t entry, int64_t deadline) {
 
 /* FERRY_EUNKNOWN unless the entry is in a bucket, and expired. */
 static int entry_discard(table *t, const table_entry *wanted) {
-    table_cursor at = cursor_start(t, PEEK(wanted->hash) & (t->bucket_count - 1));
+    table_cursor at;
+    cursor_start(t, &at, PEEK(wanted->hash) & (t->bucket_count - 1));
     const table_entry *e;
     while ((e = cursor_entry(t, &at)) && e != wanted)
         if (!cursor_advance(t, &at)) return TABLE_AGAIN;

@@ -103,10 +103,12 @@ static inline uint64_t link_changed(uint64_t link, uint32_t entry) {
 /* Carries out the chain's pending plan, if it has one, and returns a stamp that is not PENDING. */
 uint64_t table_chain_settle(const table *t, uint32_t chain);
 
-static inline table_cursor cursor_start(const table *t, uint32_t chain) {
-    uint64_t stamp = atomic_load_explicit(&t->chains[chain].stamp, memory_order_acquire);
-    if (UNLIKELY(stamp & STAMP_PENDING)) stamp = table_chain_settle(t, chain);
-    return (table_cursor){.stamp = stamp, .link = PEEK(t->chains[chain].first), .chain = chain};
+static inline void cursor_start(const table *t, table_cursor *at, uint32_t chain) {
+    at->stamp = atomic_load_explicit(&t->chains[chain].stamp, memory_order_acquire);
+    if (UNLIKELY(at->stamp & STAMP_PENDING)) at->stamp = table_chain_settle(t, chain);
+    at->link = PEEK(t->chains[chain].first);
+    at->chain = chain;
+    at->previous = at->steps = 0;
 }
 
 /* Whether everything read since the cursor started is true. */

@@ -108,7 +108,9 @@ static int registry_admit(ferry_module *m, registry_kind *kind, const char *name
 
 void *registry_add(ferry_module *m, registry_kind *kind, const char *name, size_t size) {
     if (registry_admit(m, kind, name)) return NULL;
-    entry *e = pointers_add(&registry.entries, registry_alloc(size));
+    size_t name_size =
+        name ? strlen(name) + 1 : 0; /* it follows the entry, and shares its cache miss */
+    entry *e = pointers_add(&registry.entries, registry_alloc(size + name_size));
     *e =
         (entry){.kind = kind, .module = m, .meter = &meter_unclaimed, .id = registry.entries.count};
     const char *module = m->config->name;
@@ -116,7 +118,7 @@ void *registry_add(ferry_module *m, registry_kind *kind, const char *name, size_
                             name ? must_format("%s \"%s\" of module %s", kind->noun, name, module)
                                  : must_format("the %s of module %s", kind->noun, module));
     if (!name) return e;
-    e->name = pointers_add(&registry.owned, must_copy(name, strlen(name)));
+    e->name = memcpy((char *)e + size, name, name_size);
     if (!kind->names.count) {
         kind->next = registry.kinds;
         registry.kinds = kind;

@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { LONGEST_HEAD = 9, USUAL_TEXT = 120 };
+enum { LONGEST_HEAD = 9, USUAL_TEXT = 112 };
 
 static inline int head_store(void *data, const char *bytes, size_t length) {
     buffer *b = data;
@@ -33,13 +33,19 @@ static inline bool writer_has_room(const ferry_out *out, size_t body) {
 
 static __attribute__((noinline)) bool writer_make_room(ferry_out *out, size_t body) {
     if (!out->error && body > INT32_MAX) out->error = FERRY_ETOOBIG;
-    if (!out->error && !buffer_reserve(&out->bytes, LONGEST_HEAD + body)) out->error = FERRY_ENOMEM;
+    if (!out->error && !(out->grow ? out->grow : buffer_grow)(&out->bytes, LONGEST_HEAD + body))
+        out->error = FERRY_ENOMEM;
     return !out->error;
 }
 
-/* Counts one value and makes room for its head and `body` more bytes. */
+/* Makes room for a head and `body` more bytes. */
+static inline bool writer_reserve(ferry_out *out, size_t body) {
+    return writer_has_room(out, body) || writer_make_room(out, body);
+}
+
+/* The same, and counts one value. */
 static inline bool writer_begin(ferry_out *out, size_t body) {
-    if (!writer_has_room(out, body) && !writer_make_room(out, body)) return false;
+    if (!writer_reserve(out, body)) return false;
     writer_count(out);
     return true;
 }
@@ -113,12 +119,10 @@ INLINED int ferry_put_map(ferry_out *out, uint32_t count) {
 }
 
 int writer_put_packed(ferry_out *out, ferry_str packed, uint32_t count) {
-    if (out->error) return out->error;
+    if (packed.len ? !writer_reserve(out, packed.len) : out->error) return out->error;
     uint32_t nested = out->owed < count ? (uint32_t)out->owed : count;
     out->owed -= nested;
     out->values += count - nested;
-    if (packed.len && UNLIKELY(!buffer_reserve(&out->bytes, packed.len)))
-        return writer_fail(out, FERRY_ENOMEM);
     return packed.len ? writer_put_body(out, packed) : 0;
 }
 
@@ -134,9 +138,8 @@ int ferry_append(ferry_out *out, ferry_str bytes) {
 
 int ferry_appendf(ferry_out *out, const char *format, ...) {
     out->plain = true;
-    for (size_t room = USUAL_TEXT; !out->error;) {
-        char *at = buffer_reserve(&out->bytes, room);
-        if (!at) return writer_fail(out, FERRY_ENOMEM);
+    for (size_t room = USUAL_TEXT; writer_reserve(out, room);) {
+        char *at = out->bytes.data + out->bytes.tail;
         va_list args;
         va_start(args, format);
         int length = vsnprintf(at, room, format, args);

@@ -9,6 +9,7 @@ struct ferry_out {
     uint32_t values; /* begun at the top level */
     int error;
     bool plain; /* it holds bytes from ferry_append, which need not be msgpack */
+    char *(*grow)(buffer *bytes, size_t room); /* optional: in place of buffer_grow */
 };
 
 static inline int writer_fail(ferry_out *out, int code) {

@@ -154,7 +154,7 @@ bool task_producer_withdraw(task_producer *p, task_cell *cell) {
 }
 
 task_cell *task_producer_outcome(task_producer *p) {
-    /* A cell that is found goes last, where task_producer_release takes it off. */
+    /* A cell that is found goes last, where task_producer_pass takes it off. */
     for (uint32_t i = p->running_count; i--;) {
         uint32_t index = p->running[i];
         if (!state_has_outcome(atomic_load(&ring_cell(p->ring, index)->state))) continue;
@@ -165,11 +165,14 @@ task_cell *task_producer_outcome(task_producer *p) {
     return producer_advance(p);
 }
 
-void task_producer_release(task_producer *p, task_cell *cell) {
+void task_producer_pass(task_producer *p, task_cell *cell) {
     if (p->running_count && cell == ring_cell(p->ring, p->running[p->running_count - 1]))
         p->running_count--;
     else
         __builtin_prefetch(ring_cell(p->ring, ++p->scan + PREFETCH_CELLS), 1);
+}
+
+void task_producer_free(task_producer *p, task_cell *cell) {
     uint64_t state = atomic_load_explicit(&cell->state, memory_order_relaxed);
     atomic_store_explicit(&cell->state, state_with(state, TASK_FREE), memory_order_release);
     p->outstanding--;

@@ -86,7 +86,7 @@ uint32_t task_ring_sweep(task_ring ring, uint32_t claimer);
 typedef struct task_producer {
     task_ring ring;
     uint64_t tail, published;
-    uint64_t scan;     /* each cell before it is free, or is in `running` */
+    uint64_t scan;     /* each cell before it is free, passed, or in `running` */
     uint32_t *running; /* indexes of cells */
     uint32_t running_count;
     uint32_t outstanding; /* cells that are not free */
@@ -106,9 +106,16 @@ bool task_producer_publish(task_producer *p);
 /* Frees the cell if nobody has claimed it, and otherwise marks it cancelled and returns false. */
 bool task_producer_withdraw(task_producer *p, task_cell *cell);
 
-/* A DONE or LOST cell, or NULL. The same one comes again until it is released. */
+/* A DONE or LOST cell, or NULL. The same one comes again until it is passed. A cell that has been
+ * passed keeps its outcome, and its place in the ring, until it is freed. */
 task_cell *task_producer_outcome(task_producer *p);
-void task_producer_release(task_producer *p, task_cell *cell);
+void task_producer_pass(task_producer *p, task_cell *cell);
+void task_producer_free(task_producer *p, task_cell *cell);
+
+static inline void task_producer_release(task_producer *p, task_cell *cell) {
+    task_producer_pass(p, cell);
+    task_producer_free(p, cell);
+}
 
 /* Whether tasks were waiting for a consumer when task_producer_outcome last returned NULL. */
 static inline bool task_producer_has_unclaimed(const task_producer *p) {

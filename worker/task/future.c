@@ -99,11 +99,7 @@ static int future_store(future *f, ferry_str outcome) {
     char *room = fits ? f->small : buffer_reserve(&f->large, outcome.len + 1);
     f->small_length = fits ? (uint8_t)outcome.len : 0;
     if (!room) return FERRY_ENOMEM;
-    if (outcome.len <= 8)
-        for (size_t i = 0; i < outcome.len; i++) room[i] = outcome.ptr[i];
-    else
-        memcpy(room, outcome.ptr, outcome.len);
-    room[outcome.len] = 0;
+    *text_put(room, outcome) = 0;
     if (!fits) buffer_commit(&f->large, outcome.len);
     return 0;
 }
@@ -119,6 +115,19 @@ bool future_complete(future *f, int code, ferry_str outcome) {
     return true;
 }
 
+void future_deliver_loan(future *f, future_loan loan) {
+    MUST(future_deliver(f, 0, FERRY_STR("")));
+    f->loan = loan;
+    f->borrows = true;
+}
+
+static void future_end_loan(future *f) {
+    future_loan loan = f->loan;
+    f->borrows = false;
+    if (f->keeps) f->status = future_store(f, loan.value);
+    loan.give_back(loan.arg);
+}
+
 ferry_future future_done(int code, const char *cause) {
     if (!self_on_loop) return 0;
     future *f = future_new();
@@ -127,6 +136,7 @@ ferry_future future_done(int code, const char *cause) {
 }
 
 ferry_str future_outcome(const future *f) {
+    if (UNLIKELY(f->borrows)) return f->loan.value;
     ferry_str stored =
         f->large.data ? buffer_bytes(&f->large) : (ferry_str){f->small, f->small_length};
     if (LIKELY(stored.len)) return stored;
@@ -216,6 +226,7 @@ void future_run_listeners(void) {
             break;
         }
         f->queued = false;
+        if (UNLIKELY(f->borrows)) future_end_loan(f);
         future_disown(f);
         if (!f->keeps) future_free(f);
     }

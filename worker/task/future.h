@@ -5,6 +5,13 @@
 
 typedef struct listener listener;
 
+/* A value that stays where it is until `give_back` runs. */
+typedef struct future_loan {
+    ferry_str value;
+    void (*give_back)(void *arg);
+    void *arg;
+} future_loan;
+
 /* Its address is stable, and it is valid at least until it has an outcome. */
 typedef struct future {
     ferry_future id; /* a serial number, then the index of this slot */
@@ -12,7 +19,8 @@ typedef struct future {
     uint32_t keeps;
     bool heard;  /* somebody knows of the outcome, or will */
     bool queued; /* for its listeners to run */
-    bool uncancellable;
+    bool uncancellable : 1;
+    bool borrows : 1; /* its value is in `loan` */
     uint8_t small_length;
     uint32_t activity; /* of the code that made it */
     conn *owner;       /* pinned until the listeners have run */
@@ -23,7 +31,10 @@ typedef struct future {
     timer deadline;
     list held;    /* by the task that made it */
     buffer large; /* the value, or the cause and a terminator, unless it fits in `small` */
-    char small[24];
+    union {
+        char small[32];
+        future_loan loan;
+    };
 } future;
 
 future *future_new(void);
@@ -48,6 +59,10 @@ static inline bool future_deliver(future *f, int code, ferry_str outcome) {
     f->abandon = NULL;
     return future_complete(f, code, outcome);
 }
+
+/* A success with no copy, for a future that is pending. The loan ends when the listeners have run,
+ * and a future that is kept takes a copy then. */
+void future_deliver_loan(future *f, future_loan loan);
 
 /* The packed value, or the cause. */
 ferry_str future_outcome(const future *f);

@@ -50,9 +50,13 @@ static void runner_step(uint64_t latest) {
 
 /* Waits for room as long as anybody wants the result. The loop runs meanwhile, since the results
  * that fill the arena may be this worker's own to read. */
-static bool result_store(running *r, ferry_str outcome) {
+static bool result_store(running *r, ferry_out *reply, ferry_str outcome) {
     task_cell *cell = r->cell;
-    if (UNLIKELY(outcome.len > TASK_INLINE_BYTES)) lent_reclaim(false);
+    if (UNLIKELY(outcome.len > TASK_INLINE_BYTES)) {
+        bool is_reply = outcome.ptr == ferry_out_bytes(reply).ptr;
+        if (is_reply && payload_store_draft(cell, &reply->bytes)) return true;
+        lent_reclaim(false);
+    }
     while (UNLIKELY(!payload_store(cell, &cell->result, outcome))) {
         if (cell->cancelled || turn_now() >= r->deadline) return false;
         runner_step(turn_time + ROOM_RETRY_MS);
@@ -77,7 +81,7 @@ static void task_finish(ferry_call *call, int code, ferry_str outcome) {
         code = FERRY_ETOOBIG;
         outcome = FERRY_STR("the result is larger than max_message");
     }
-    if (UNLIKELY(!result_store(r, outcome))) {
+    if (UNLIKELY(!result_store(r, call->reply, outcome))) {
         code = FERRY_ETIMEOUT;
         r->cell->result.length = 0;
     }
@@ -174,7 +178,7 @@ static void task_see_through(running *r) {
 }
 
 static void task_run(running *r, uint64_t now) {
-    ferry_out reply = {0};
+    ferry_out reply = {.grow = r->outer ? NULL : payload_draft_grow};
     const task *t = task_by_id(r->cell->task);
     ferry_str args = payload_bytes(r->cell, r->cell->args, r->producer);
     ferry_call call = {.args = reader_over(args), .reply = &reply, .detail = r};
@@ -191,6 +195,7 @@ static void task_run(running *r, uint64_t now) {
         task_see_through(r);
     else
         task_finish(&call, code, code ? call_cause(&call, code) : ferry_out_bytes(&reply));
+    if (reply.grow) payload_draft_end(&reply.bytes);
     writer_free(&reply);
 }
 

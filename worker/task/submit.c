@@ -59,8 +59,22 @@ static void cell_abandon(void *arg, int code) {
     if (task_producer_withdraw(&producer, cell)) payload_free(cell->args);
 }
 
-static void cell_collect(task_cell *cell) {
+static void cell_give_back(void *cell) {
+    task_producer_free(&producer, cell);
+}
+
+/* Listeners on a loop run within moments, so they can read a large result where it lies. That holds
+ * its cell, so it is done only if there is room for every one of them to submit another task. */
+static bool cells_can_wait(void) {
+    return self.role == FERRY_IO_WORKER && !future_has_work() &&
+           producer.outstanding <= producer.ring.capacity / 2;
+}
+
+static void cell_collect(task_cell *cell, bool can_wait) {
     future *f = *future_of(cell);
+    *future_of(cell) = NULL;
+    payload_free(cell->args);
+    task_producer_pass(&producer, cell);
     uint64_t state = atomic_load_explicit(&cell->state, memory_order_relaxed);
     last_consumer = task_state_claimer(state);
     bool done = task_state_phase(state) == TASK_DONE;
@@ -72,13 +86,14 @@ static void cell_collect(task_cell *cell) {
         if (UNLIKELY(done && cell->used_bus)) {
             future_on_abandon(f, NULL, NULL); /* what the task has sent arrives first */
             bus_complete_later(f->id, code, outcome);
+        } else if (UNLIKELY(outcome.len >= PAYLOAD_LARGE) && can_wait && !code && !f->keeps) {
+            future_deliver_loan(f, (future_loan){outcome, cell_give_back, cell});
+            return;
         } else {
             future_deliver(f, code, outcome);
         }
     }
-    *future_of(cell) = NULL;
-    payload_free(cell->args);
-    task_producer_release(&producer, cell);
+    task_producer_free(&producer, cell);
 }
 
 /* One that waits inside a task sleeps too, but would take no other. */
@@ -127,7 +142,7 @@ static void submit_flush(void) {
 static task_cell *ring_reserve(void) {
     task_cell *cell = task_producer_reserve(&producer);
     if (LIKELY(cell)) return cell;
-    while ((cell = task_producer_outcome(&producer))) cell_collect(cell);
+    while ((cell = task_producer_outcome(&producer))) cell_collect(cell, false);
     return task_producer_reserve(&producer);
 }
 
@@ -209,8 +224,9 @@ static bool submit_has_work(void) {
 }
 
 static void submit_run(void) {
+    bool can_wait = cells_can_wait();
     for (task_cell *cell; producer.outstanding && (cell = task_producer_outcome(&producer));) {
-        cell_collect(cell);
+        cell_collect(cell, can_wait);
         if (turn_spent()) break;
     }
     while (!list_empty(&overflow)) {

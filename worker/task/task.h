@@ -41,6 +41,7 @@ void lent_reclaim(bool thorough);
 void lent_forget(void); /* before their memory goes */
 
 /* Payloads, which lie in their cell or in their writer's arena. */
+enum { PAYLOAD_LARGE = 8192 }; /* from here on, saving a copy is worth some bookkeeping */
 void payload_start(void);
 void payload_stop(void);
 void payload_trim(void);
@@ -48,6 +49,12 @@ size_t payload_limit(void);
 bool payload_store(task_cell *cell, task_payload *payload, ferry_str bytes);
 void payload_adopt(task_payload payload);
 void payload_free(task_payload payload);
+
+/* One result at a time can be written straight into the arena, by a writer that grows this way.
+ * Storing it then copies nothing, and empties the buffer; it fails if the draft is not there. */
+char *payload_draft_grow(buffer *bytes, size_t room);
+bool payload_store_draft(task_cell *cell, buffer *bytes);
+void payload_draft_end(buffer *bytes); /* before the writer is freed */
 
 /* The pointer is NULL if the cell is damaged. */
 ferry_str payload_bytes(const task_cell *cell, task_payload payload, uint32_t writer);

@@ -1,4 +1,5 @@
-/* Sends a request over TCP or TLS and compares the reply, byte for byte, with the script's. */
+/* Sends a request in the clear or over TLS, and compares the reply, byte for byte, with the
+ * script's. */
 #include "tests/bench/client.h"
 
 #include <err.h>
@@ -12,34 +13,44 @@
 
 enum { SOURCE_COUNT = 250, SOURCE_USES = 256, READ_SIZE = 256 * 1024 };
 
-static struct sockaddr_in address_make(uint32_t host, uint16_t port) {
-    return (struct sockaddr_in){
-        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(host)}};
+/* Sources rotate through 127.0.0.0/24: one address runs out of ports within a second of churn. */
+static void socket_prepare_tcp(int fd) {
+    static uint32_t opened;
+    struct sockaddr_in source = {
+        .sin_family = AF_INET,
+        .sin_addr = {htonl(INADDR_LOOPBACK + opened++ / SOURCE_USES % SOURCE_COUNT)}};
+    int on = 1;
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) ||
+        setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on) ||
+        bind(fd, (struct sockaddr *)&source, sizeof source))
+        err(1, "bind");
 }
 
-/* Sources rotate through 127.0.0.0/24: one address runs out of ports within a second of churn. */
-static int socket_connect(uint16_t port) {
-    static uint32_t opened;
-    struct sockaddr_in source =
-        address_make(INADDR_LOOPBACK + opened++ / SOURCE_USES % SOURCE_COUNT, 0);
-    struct sockaddr_in target = address_make(INADDR_LOOPBACK, port);
-    int on = 1, fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) ||
-        setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on) ||
-        bind(fd, (struct sockaddr *)&source, sizeof source) ||
-        (connect(fd, (struct sockaddr *)&target, sizeof target) && errno != EINPROGRESS))
-        err(1, "connect to port %u", port);
+static int socket_connect(const struct address *target) {
+    int fd = socket(target->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0) err(1, "socket");
+    if (target->any.sa_family == AF_INET) socket_prepare_tcp(fd);
+    if (connect(fd, &target->any, target->size) && errno != EINPROGRESS) err(1, "connect");
     return fd;
 }
 
-void client_open(struct client *client, int epoll, uint16_t port, SSL_CTX *tls) {
-    *client = (struct client){.fd = socket_connect(port)};
+void client_open(struct client *client, int epoll, const struct address *target, SSL_CTX *tls) {
+    *client = (struct client){.fd = socket_connect(target), .session = client->session};
     struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLET, .data.ptr = client};
     if (epoll_ctl(epoll, EPOLL_CTL_ADD, client->fd, &event)) err(1, "epoll_ctl");
     if (!tls) return;
     client->tls = SSL_new(tls);
-    if (!client->tls || !SSL_set_fd(client->tls, client->fd)) errx(1, "cannot start TLS");
+    if (!client->tls || !SSL_set_fd(client->tls, client->fd) ||
+        (client->session && !SSL_set_session(client->tls, client->session)))
+        errx(1, "cannot start TLS");
     SSL_set_connect_state(client->tls);
+}
+
+void client_keep_session(struct client *client) {
+    if (client->session && !SSL_session_reused(client->tls))
+        errx(1, "the server did not resume a session");
+    SSL_SESSION_free(client->session);
+    client->session = SSL_get1_session(client->tls);
 }
 
 void client_close(struct client *client) {

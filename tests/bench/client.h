@@ -2,6 +2,7 @@
  * a server that answers wrongly is worthless. */
 #pragma once
 
+#include "tests/bench/address.h"
 #include "tests/bench/script.h"
 
 #include <openssl/ssl.h>
@@ -11,13 +12,16 @@
 struct client {
     int fd;
     SSL *tls;
+    SSL_SESSION *session;            /* what the next connection resumes, or NULL */
     const struct exchange *exchange; /* NULL while the server owes nothing */
     size_t sent, received;
     uint64_t due_ns; /* the caller's: when the exchange should have begun */
 };
 
-/* Connects to a loopback port and adds the socket to `epoll`. `tls` may be NULL. */
-void client_open(struct client *client, int epoll, uint16_t port, SSL_CTX *tls);
+/* Connects, and adds the socket to `epoll`. `tls` may be NULL. */
+void client_open(struct client *client, int epoll, const struct address *target, SSL_CTX *tls);
+/* Has the next connection resume this one's session. Call it before closing. */
+void client_keep_session(struct client *client);
 void client_close(struct client *client);
 
 /* Sends the request and expects the reply. */

@@ -1,8 +1,9 @@
 /* The floor: a bare libuv server that parses nothing. It counts a request's bytes and sends the
  * script's reply, so its cost is that of the kernel and the loop alone, and with TLS OpenSSL's.
  *
- *     floor PORT SCRIPT each|churn|broadcast PROCESSES [CERTIFICATE KEY]
+ *     floor ADDRESS SCRIPT each|churn|broadcast PROCESSES TICKETS [CERTIFICATE KEY]
  */
+#include "tests/bench/address.h"
 #include "tests/bench/script.h"
 
 #include <err.h>
@@ -17,8 +18,14 @@
 #include <unistd.h>
 #include <uv.h>
 
-struct peer {
+union socket {
+    uv_stream_t stream;
     uv_tcp_t tcp;
+    uv_pipe_t pipe;
+};
+
+struct peer {
+    union socket socket;
     SSL *tls;
     const struct exchange *exchange;
     size_t received;
@@ -52,7 +59,7 @@ static void peer_send(struct peer *peer, struct bytes reply) {
         peer_send_encrypted(peer, reply);
         return;
     }
-    uv_stream_t *stream = (uv_stream_t *)&peer->tcp;
+    uv_stream_t *stream = &peer->socket.stream;
     uv_buf_t rest = {.base = reply.data, .len = reply.size};
     int sent = uv_try_write(stream, &rest, 1);
     if (sent > 0) rest = (uv_buf_t){.base = rest.base + sent, .len = rest.len - (size_t)sent};
@@ -111,58 +118,68 @@ static void peer_accept(uv_stream_t *listener, int status) {
     if (!peer) err(1, "calloc");
     peer->exchange = &script.greeting;
     LIST_INSERT_HEAD(&peers, peer, link);
-    require(uv_tcp_init(listener->loop, &peer->tcp));
-    require(uv_accept(listener, (uv_stream_t *)&peer->tcp));
-    require(uv_read_start((uv_stream_t *)&peer->tcp, buffer_lend, peer_read));
+    require(listener->type == UV_TCP ? uv_tcp_init(listener->loop, &peer->socket.tcp)
+                                     : uv_pipe_init(listener->loop, &peer->socket.pipe, 0));
+    require(uv_accept(listener, &peer->socket.stream));
+    require(uv_read_start(&peer->socket.stream, buffer_lend, peer_read));
     if (!tls) return;
     uv_os_fd_t fd;
-    require(uv_fileno((uv_handle_t *)&peer->tcp, &fd));
+    require(uv_fileno((uv_handle_t *)&peer->socket, &fd));
     if (!(peer->tls = SSL_new(tls)) || !SSL_set_fd(peer->tls, fd)) errx(1, "cannot start TLS");
     SSL_set_accept_state(peer->tls);
 }
 
-static void tls_start(const char *certificate, const char *key) {
+static void tls_start(const char *certificate, const char *key, size_t tickets) {
     tls = SSL_CTX_new(TLS_server_method());
     if (!tls || !SSL_CTX_use_certificate_chain_file(tls, certificate) ||
         !SSL_CTX_use_PrivateKey_file(tls, key, SSL_FILETYPE_PEM))
         errx(1, "cannot set up TLS");
-    SSL_CTX_set_num_tickets(tls, 0);
+    SSL_CTX_set_num_tickets(tls, tickets);
     SSL_CTX_set_read_ahead(tls, 1);
     SSL_CTX_set_default_read_buffer_len(tls, (size_t)64 * 1024);
 }
 
-/* Each process has a socket of its own, and the kernel shares the connections out. */
-static int socket_listen(int port) {
-    struct sockaddr_in address;
-    require(uv_ip4_addr("127.0.0.1", port, &address));
-    int on = 1, fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on) ||
+/* Each process has a TCP socket of its own, and the kernel shares the connections out. */
+static int socket_listen(const struct address *address) {
+    int on = 1, fd = socket(address->any.sa_family, SOCK_STREAM, 0);
+    bool tcp = address->any.sa_family == AF_INET;
+    if (fd < 0 || (tcp && setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on)) ||
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
-        bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, SOMAXCONN))
-        err(1, "cannot listen on port %d", port);
+        bind(fd, &address->any, address->size) || listen(fd, SOMAXCONN))
+        err(1, "cannot listen");
     return fd;
 }
 
+static void listener_start(union socket *listener, int fd, sa_family_t family) {
+    if (family == AF_INET) {
+        require(uv_tcp_init(uv_default_loop(), &listener->tcp));
+        require(uv_tcp_open(&listener->tcp, fd));
+        require(uv_tcp_nodelay(&listener->tcp, 1)); /* accepted sockets inherit it */
+    } else {
+        require(uv_pipe_init(uv_default_loop(), &listener->pipe, 0));
+        require(uv_pipe_open(&listener->pipe, fd));
+    }
+    require(uv_listen(&listener->stream, SOMAXCONN, peer_accept));
+}
+
 int main(int argc, char **argv) {
-    if (argc != 5 && argc != 7)
-        errx(2, "usage: PORT SCRIPT each|churn|broadcast PROCESSES [CERTIFICATE KEY]");
+    if (argc != 6 && argc != 8)
+        errx(2, "usage: ADDRESS SCRIPT each|churn|broadcast PROCESSES TICKETS [CERTIFICATE KEY]");
     signal(SIGPIPE, SIG_IGN);
     script = script_load(argv[2]);
     broadcasts = !strcmp(argv[3], "broadcast");
-    if (argc == 7) tls_start(argv[5], argv[6]);
+    if (argc == 8) tls_start(argv[6], argv[7], strtoul(argv[5], NULL, 10));
 
-    int port = (int)strtol(argv[1], NULL, 10), fd = socket_listen(port);
+    struct address address = address_parse(argv[1]);
+    int fd = socket_listen(&address);
     for (long more = strtol(argv[4], NULL, 10) - 1; more > 0; more--) {
-        int next = socket_listen(port);
+        int next = socket_listen(&address);
         pid_t child = fork();
         if (child < 0) err(1, "fork");
         if (child) break;
         fd = next;
     }
-    uv_tcp_t listener;
-    require(uv_tcp_init(uv_default_loop(), &listener));
-    require(uv_tcp_open(&listener, fd));
-    require(uv_tcp_nodelay(&listener, 1)); /* accepted sockets inherit it */
-    require(uv_listen((uv_stream_t *)&listener, SOMAXCONN, peer_accept));
+    union socket listener;
+    listener_start(&listener, fd, address.any.sa_family);
     return uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

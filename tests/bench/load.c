@@ -1,8 +1,9 @@
 /* The load generator: plays a script on many connections.
  *
- *     load PORT[,PORT] SCRIPT[,SCRIPT] CONNECTIONS each|churn|broadcast tcp|tls spin|sleep
+ *     load ADDRESS[,ADDRESS] SCRIPT[,SCRIPT] CONNECTIONS each|churn|broadcast clear|tls|resume
+ *          spin|sleep
  *
- * A second port or script is for all connections but the first.
+ * A second address or script is for all connections but the first.
  *
  * It greets on every connection and prints "ready". Each line of input, "SECONDS RATE", then starts
  * a run and is answered by a line of JSON. At rate 0 a connection asks again as soon as it has its
@@ -31,9 +32,10 @@ enum pattern {
 struct load {
     struct script first_script, script;
     enum pattern pattern;
-    uint16_t first_port, port;
+    struct address first_address, address;
     SSL_CTX *tls;
-    bool spins; /* so that the server never pays for waking this process */
+    bool resumes; /* each connection takes up the TLS session of the one that it replaces */
+    bool spins;   /* so that the server never pays for waking this process */
     int epoll;
     size_t count;
     struct client *clients;
@@ -72,7 +74,7 @@ static struct client *idle_pop(struct load *load) {
 
 static void load_connect(struct load *load, struct client *client) {
     bool first = client == load->clients;
-    client_open(client, load->epoll, first ? load->first_port : load->port, load->tls);
+    client_open(client, load->epoll, first ? &load->first_address : &load->address, load->tls);
     client_ask(client, first ? &load->first_script.greeting : &load->script.greeting);
 }
 
@@ -137,6 +139,7 @@ static void load_poll(struct load *load, struct run *run) {
         struct client *client = events[i].data.ptr;
         if (!client_advance(client, events[i].events)) continue;
         load->heard_ns = clock_ns();
+        if (load->resumes) client_keep_session(client);
         if (load->pattern == PATTERN_CHURN) client_close(client);
         idle_push(load, client);
         if (!run) continue;
@@ -172,7 +175,7 @@ static void load_run(struct load *load, double seconds, double rate) {
     free(run.waits);
 }
 
-/* One choice of each algorithm, so that every server does the same work. No session is resumed. */
+/* One choice of each algorithm, so that every server does the same work. */
 static SSL_CTX *tls_new(void) {
     SSL_CTX *tls = SSL_CTX_new(TLS_client_method());
     if (!tls || !SSL_CTX_set_min_proto_version(tls, TLS1_3_VERSION) ||
@@ -185,22 +188,22 @@ static SSL_CTX *tls_new(void) {
 
 int main(int argc, char **argv) {
     if (argc != 7)
-        errx(2, "usage: PORT[,PORT] SCRIPT[,SCRIPT] CONNECTIONS each|churn|broadcast tcp|tls "
-                "spin|sleep");
+        errx(2, "usage: ADDRESS[,ADDRESS] SCRIPT[,SCRIPT] CONNECTIONS each|churn|broadcast "
+                "clear|tls|resume spin|sleep");
     signal(SIGPIPE, SIG_IGN);
     setvbuf(stdout, NULL, _IOLBF, 0);
     static struct load load;
-    char *comma;
-    load.first_port = (uint16_t)strtoul(argv[1], &comma, 10);
-    load.port = *comma ? (uint16_t)strtoul(comma + 1, NULL, 10) : load.first_port;
-    char *scripts = argv[2];
+    char *addresses = argv[1], *scripts = argv[2];
+    load.first_address = address_parse(strsep(&addresses, ","));
+    load.address = addresses ? address_parse(addresses) : load.first_address;
     load.first_script = script_load(strsep(&scripts, ","));
     load.script = scripts ? script_load(scripts) : load.first_script;
     load.count = strtoul(argv[3], NULL, 10);
     if (!load.count) errx(2, "CONNECTIONS must be a positive number");
     if (!strcmp(argv[4], "churn")) load.pattern = PATTERN_CHURN;
     if (!strcmp(argv[4], "broadcast")) load.pattern = PATTERN_BROADCAST;
-    if (!strcmp(argv[5], "tls")) load.tls = tls_new();
+    load.resumes = !strcmp(argv[5], "resume");
+    if (load.resumes || !strcmp(argv[5], "tls")) load.tls = tls_new();
     prctl(PR_SET_TIMERSLACK, 1);
     load.spins = !strcmp(argv[6], "spin");
     load.clients = array_new(load.count, sizeof(struct client));

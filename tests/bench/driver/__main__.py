@@ -68,7 +68,7 @@ def main() -> int:
     arguments = parse_arguments()
     if arguments.list:
         for group, cases in GROUPS.items():
-            print(group, *(f"  {case.name:16}{case.title}" for case in cases), sep="\n")
+            print(group, *(f"  {case.name:20}{case.title}" for case in cases), sep="\n")
         return 0
     names = arguments.cases or ([] if arguments.publish else [case.name for case in CASES])
     if names and not run(names, arguments.rounds, arguments.seconds):

@@ -4,9 +4,10 @@ from typing import Callable
 
 from .load import Load
 from .rig import Rig
+from .rpc import call
 from .script import Workload
+from .servers import ferry_status
 from .trials import SETTLE_SECONDS, Samples, Trial, cost, warmed
-from .workloads import call
 
 DELAY_MS = 1
 DELAY_PROBES = 20
@@ -39,6 +40,21 @@ def counted(method: str) -> Trial:
     """The method must return the number of operations so far."""
     return audited(lambda rig, name, load, workload: await_count(
         load, workload, lambda count: call(0, method, [], count).is_answered(load.server)))
+
+
+@audited
+def metered(rig: Rig, name: str, load: Load, workload: Workload) -> None:
+    """Only ferry has a way to report its metrics."""
+    if name == "ferry":
+        await_count(load, workload, lambda count:
+                    bool(ferry_status(rig, load.server)["metrics"]["bench_orders"] == count))
+
+
+@audited
+def logged(rig: Rig, name: str, load: Load, workload: Workload) -> None:
+    """The log also has the greetings, and the driver's own two requests."""
+    await_count(load, workload, lambda count: load.server.log.read_bytes().count(b'"GET /')
+                == count + workload.connections + 2)
 
 
 @audited

@@ -34,12 +34,12 @@ class Load:
         self.batches = 0  # answered so far, in all runs
         shares_cpu = (workload.two_cpus or workload.spread or workload.calls_out
                       or workload.service in ("proxy", "bridge"))
-        ports = f"{server.port},{(others or server).port}"
+        addresses = f"{server.address},{(others or server).address}"
         scripts = ",".join(str(each.fitted(server).write(rig.folder()))
                            for each in (workload.publisher, workload) if each)
-        self.command = pinned({rig.load_cpu}, rig.build / "bench/load", ports, scripts,
+        self.command = pinned({rig.load_cpu}, rig.build / "bench/load", addresses, scripts,
                               workload.connections, workload.pattern,
-                              "tls" if workload.tls else "tcp",
+                              "resume" if workload.resumes else "tls" if workload.tls else "clear",
                               "sleep" if shares_cpu else "spin")
 
     def __enter__(self) -> "Load":

@@ -13,6 +13,21 @@ from .rig import Failed, pinned
 START_SECONDS = 30
 STOP_SECONDS = 10
 
+Address = int | Path  # a port on loopback, or a Unix socket
+
+
+def connect(address: Address) -> socket.socket:
+    if isinstance(address, int):
+        return socket.create_connection(("127.0.0.1", address), timeout=START_SECONDS)
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(START_SECONDS)
+    try:
+        connection.connect(str(address))
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -20,22 +35,23 @@ def free_port() -> int:
 
 
 class Process:
-    """Entering it starts the command and waits for its port; leaving it ends the whole group."""
+    """Entering it starts the command and waits for its socket; leaving it ends the whole group."""
 
-    def __init__(self, command: list[object], cpus: set[int], port: int, folder: Path) -> None:
+    def __init__(self, command: list[object], cpus: set[int], address: Address,
+                 folder: Path) -> None:
         self.command = pinned(cpus, *command)
-        self.port = port
+        self.address = address
         self.folder = folder
         self.log = folder / "log"
 
     def __enter__(self) -> "Process":
-        with self.log.open("wb") as log:
+        with self.log.open("ab") as log:
             self.started = time.monotonic()
             # Not a session: Linux would schedule that as a group, whatever its members' priorities.
             self.child = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log,
                                           stderr=log, cwd=self.folder, process_group=0)
         try:
-            self._await_port()
+            self._await_socket()
         except BaseException:
             self.__exit__()
             raise
@@ -49,15 +65,15 @@ class Process:
             os.killpg(self.child.pid, signal.SIGKILL)
         self.child.wait()
 
-    def _await_port(self) -> None:
+    def _await_socket(self) -> None:
         while self.child.poll() is None and time.monotonic() < self.started + START_SECONDS:
-            with suppress(ConnectionRefusedError), self.connect():
+            with suppress(ConnectionRefusedError, FileNotFoundError), self.connect():
                 return
             time.sleep(0.0005)
         raise self.failure("did not start")
 
     def connect(self) -> socket.socket:
-        return socket.create_connection(("127.0.0.1", self.port), timeout=START_SECONDS)
+        return connect(self.address)
 
     def failure(self, cause: str) -> Failed:
         return Failed(f"{cause}\n{self.log.read_text(errors='replace')[-2000:]}")

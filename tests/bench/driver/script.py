@@ -3,11 +3,12 @@ import re
 import ssl
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Iterable, Literal
 
 from .process import Process
 
-Service = Literal["frames", "layers", "rpc", "http", "kv", "proxy", "bridge"]
+BULK = 2**16  # the size from which a message is large
+Service = Literal["frames", "layers", "watchdog", "lines", "rpc", "http", "kv", "proxy", "bridge"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class Exchange:
         return reply == self.reply
 
 
+def joined(exchanges: Iterable[Exchange]) -> Exchange:
+    request, reply, varying = bytearray(), bytearray(), []
+    for exchange in exchanges:
+        varying += [range(len(reply) + span.start, len(reply) + span.stop)
+                    for span in exchange.varying]
+        request += exchange.request
+        reply += exchange.reply
+    return Exchange(bytes(request), bytes(reply), tuple(varying))
+
+
 @dataclass(frozen=True)
 class Workload:
     service: Service
@@ -45,13 +56,19 @@ class Workload:
     pattern: Literal["each", "churn", "broadcast"] = "each"
     two_cpus: bool = False  # the task worker or business thread runs on the load's CPU
     tls: bool = False
+    resumes: bool = False  # each connection resumes the TLS session of the one before
+    unix: bool = False  # the server listens on a Unix socket
+    proxied: bool = False  # the server expects a PROXY header
+    logs: bool = False  # the access log is on
+    admin: bool = False  # ferry has an admin listener
     workers: int = 1  # I/O workers, or loops
     spread: bool = False  # they have a CPU each, which one shares with the load
     idle: int = 0  # more connections, which greet and then stay silent
     names: int = 0  # more methods and routes for the server to know
     calls_out: bool = False  # the server needs an RPC server behind it
+    tls_out: bool = False  # the server behind has TLS
     bulk: bool = False  # messages are large, and Netty is tuned for that
-    gathers: bool = False  # Netty's business thread hands results back, and does not write them
+    gathers: bool = False  # Netty's loop puts many messages in one buffer, not each in its own
     publisher: "Workload | None" = None  # what the first connection does, if it differs
 
     def write(self, folder: Path) -> Path:

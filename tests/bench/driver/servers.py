@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from string import Template
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
-from .process import Process, free_port
+from .process import Address, Process, free_port
 from .rig import ROOT, Missing, Rig, output, program
 from .script import Workload
 
@@ -28,14 +28,25 @@ class Site:
     rig: Rig
     workload: Workload
     folder: Path
-    port: int
-    upstream: int  # the port behind a proxy, or Redis's
+    address: Address
+    behind: Process | None  # the upstream, or Redis
     task_workers: int
+
+    @property
+    def upstream(self) -> Address:
+        return self.behind.address if self.behind else 0
+
+    @property
+    def authority(self) -> str:
+        """The certificate that the upstream shows, if it has TLS."""
+        if not self.behind or not self.workload.tls_out:
+            return ""
+        return f"{self.behind.folder}/certificate.pem"
 
     def filled(self, template: str, **more: object) -> Path:
         text = Template((PEERS / template).read_text())
         path = self.folder / template
-        path.write_text(text.substitute(port=self.port, upstream=self.upstream,
+        path.write_text(text.substitute(port=self.address, upstream=self.upstream,
                                         scratch=self.folder, **more))
         return path
 
@@ -46,33 +57,42 @@ class Site:
         certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
         output(program("openssl"), "req", "-x509", "-newkey", "ec", "-nodes", "-pkeyopt",
                "ec_paramgen_curve:P-256", "-subj", "/CN=localhost", "-out", certificate,
-               "-keyout", key)
+               "-keyout", key, "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1")
         return [certificate, key]
 
 
-def ferry(site: Site) -> list[object]:
+def ferry_modules(site: Site) -> Sequence[object]:
     service, build = site.workload.service, site.rig.build
     demo = f"{build}/modules/demo.so"
+    upstream = f"{'+tls' * site.workload.tls_out}://127.0.0.1:{site.upstream}"
     bench = {"path": f"{build}/bench/bench.so",
-             "settings": {"names": site.workload.names,
-                          "upstream": f"rpc://127.0.0.1:{site.upstream}"}}
-    modules = {
+             "settings": {"names": site.workload.names, "upstream": f"rpc{upstream}"}}
+    modules: dict[str, Sequence[object]] = {
         "kv": [f"{build}/modules/kv.so"],
         "proxy": [{"path": f"{build}/modules/proxy.so",
-                   "settings": {"upstream": f"tcp://127.0.0.1:{site.upstream}"}}],
+                   "settings": {"upstream": f"tcp{upstream}"}}],
         "bridge": [demo, {"path": f"{build}/modules/redis-bridge.so",
-                          "settings": {"url": f"redis://127.0.0.1:{site.upstream}",
-                                       "topics": ["news"]}}],
+                          "settings": {"url": f"redis{upstream}", "topics": ["news"]}}],
     }
-    scheme = ("rpc" if service == "bridge" else service) + "+tls" * site.workload.tls
-    config = {"modules": modules.get(service, [demo, bench]), "control": "control",
-              "listen": [f"{scheme}://127.0.0.1:{site.port}"],
-              "workers": site.workload.workers, "task_workers": site.task_workers,
-              "tls_workers": 1}
-    if site.workload.tls:
+    return modules.get(service, [demo, bench])
+
+
+def ferry(site: Site) -> list[object]:
+    workload = site.workload
+    scheme = ("rpc" if workload.service == "bridge" else workload.service) + "+tls" * workload.tls
+    place = "+unix://" if workload.unix else "://127.0.0.1:"
+    config = {"modules": ferry_modules(site), "control": "control",
+              "listen": [f"{scheme}{place}{site.address}"], "proxy_protocol": workload.proxied,
+              "access_log": workload.logs, "workers": workload.workers,
+              "task_workers": site.task_workers, "tls_workers": 1}
+    if workload.tls:
         config["certificate"], config["key"] = map(str, site.certificate())
+    if workload.tls_out:
+        config["outbound_ca"] = site.authority
+    if workload.admin:
+        config["admin"] = "http+unix://admin"
     (site.folder / "ferry.yaml").write_text(json.dumps(config))
-    return [build / "ferry", "run", "--config", "ferry.yaml"]
+    return [site.rig.build / "ferry", "run", "--config", "ferry.yaml"]
 
 
 def ferry_command(rig: Rig, server: Process, *words: str) -> str:
@@ -101,24 +121,29 @@ def netty_command(rig: Rig) -> list[object]:
 
 def netty(site: Site) -> list[object]:
     workload = site.workload
+    properties = {"loops": workload.workers, "names": workload.names, "gather": workload.gathers,
+                  "resume": workload.resumes, "proxied": workload.proxied, "logs": workload.logs,
+                  "upstream": site.upstream, "authority": site.authority}
     return [*netty_command(site.rig), *(JVM_BULK_OPTIONS if workload.bulk else []),
-            f"-Dloops={workload.workers}", f"-Dnames={workload.names}",
-            f"-Dgather={workload.gathers}", f"-Dupstream={site.upstream}",
-            "Peer", workload.service, site.port, *site.certificate()]
+            *(f"-D{name}={value}" for name, value in properties.items()),
+            "Peer", workload.service, site.address, *site.certificate()]
 
 
 def nginx(site: Site) -> list[object]:
-    tls = site.certificate()
+    workload, tls = site.workload, site.certificate()
+    listen = f"unix:{site.address}" if workload.unix else f"127.0.0.1:{site.address} reuseport"
     config = site.filled(
-        "nginx.conf", workers=site.workload.workers, ssl="ssl" if tls else "",
+        "nginx.conf", workers=workload.workers,
+        listen=listen + " ssl" * workload.tls + " proxy_protocol" * workload.proxied,
+        access_log=f"{site.folder}/log combined buffer=64k flush=100ms" if workload.logs else "off",
         certificate="ssl_certificate {}; ssl_certificate_key {};".format(*tls) if tls else "")
     return [program("nginx"), "-e", "stderr", "-c", config]
 
 
 def floor(site: Site) -> list[object]:
     script = site.workload.write(site.folder)
-    return [site.rig.build / "bench/floor", site.port, script, site.workload.pattern,
-            site.workload.workers, *site.certificate()]
+    return [site.rig.build / "bench/floor", site.address, script, site.workload.pattern,
+            site.workload.workers, int(site.workload.resumes), *site.certificate()]
 
 
 def h2o(site: Site) -> list[object]:
@@ -130,36 +155,42 @@ def h2o(site: Site) -> list[object]:
     return [program("h2o"), "-c", site.filled("h2o.conf")]
 
 
+def haproxy(site: Site) -> list[object]:
+    ssl = f"ssl ca-file {site.authority} verifyhost localhost" if site.authority else ""
+    return [program("haproxy"), "-db", "-f", site.filled("haproxy.conf", ssl=ssl)]
+
+
 COMMANDS: dict[str, Callable[[Site], list[object]]] = {
     "ferry": ferry,
     "floor": floor,
     "Netty": netty,
     "nginx": nginx,
     "h2o": h2o,
-    "HAProxy": lambda site: [program("haproxy"), "-db", "-f", site.filled("haproxy.conf")],
-    "Bun": lambda site: [program("bun"), PEERS / "bun.js", site.port, site.workload.names,
+    "HAProxy": haproxy,
+    "Bun": lambda site: [program("bun"), PEERS / "bun.js", site.address, site.workload.names,
                          *site.certificate()],
-    "Redis": lambda site: [program("redis-server"), "--bind", "127.0.0.1", "--port", site.port,
+    "Redis": lambda site: [program("redis-server"), "--bind", "127.0.0.1", "--port", site.address,
                            "--save", "", "--appendonly", "no"],
 }
 
 
 @contextmanager
 def serve(rig: Rig, name: str, workload: Workload,
-          task_workers: int = 1, upstream: int = 0) -> Iterator[Process]:
+          task_workers: int = 1, upstream: Process | None = None) -> Iterator[Process]:
     """Runs a server on the server's CPU. What it needs behind it runs on the load's CPU."""
     with ExitStack() as stack:
         aside = replace(rig, server_cpu=rig.load_cpu)
+        last = replace(workload, calls_out=False, tls=workload.tls_out, tls_out=False)
         if workload.service == "proxy":
-            behind = serve(aside, "floor", replace(workload, service="frames"))
-            upstream = stack.enter_context(behind).port
+            upstream = stack.enter_context(serve(aside, "floor", replace(last, service="frames")))
         elif workload.calls_out:
-            behind = serve(aside, "ferry", replace(workload, calls_out=False))
-            upstream = stack.enter_context(behind).port
-        site = Site(rig, workload, rig.folder(), free_port(), upstream, task_workers)
+            upstream = stack.enter_context(serve(aside, "ferry", last))
+        folder = rig.folder()
+        address: Address = folder / "socket" if workload.unix else free_port()
+        site = Site(rig, workload, folder, address, upstream, task_workers)
         both = workload.two_cpus or workload.spread
         cpus = {rig.server_cpu, rig.load_cpu} if both else {rig.server_cpu}
-        yield stack.enter_context(Process(COMMANDS[name](site), cpus, site.port, site.folder))
+        yield stack.enter_context(Process(COMMANDS[name](site), cpus, address, folder))
 
 
 def ferry_workers(rig: Rig, server: Process, role: str) -> list[int]:

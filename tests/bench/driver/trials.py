@@ -1,19 +1,16 @@
 """The ways to measure. A trial sets a server up, then yields one sample for each round."""
-import os
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum
-from functools import cache
-from statistics import median
 from typing import Callable, Generator, Iterator
 
-from . import workloads
-from .load import Load, Run
-from .process import Process
+from .load import Load
+from .process import connect
 from .rig import Rig
 from .script import Workload
-from .servers import ferry_command, ferry_status, ferry_workers, serve, split_cpus
+from .servers import serve, split_cpus
+from .web import get
 
 
 class Measure(Enum):
@@ -43,10 +40,8 @@ Sample = dict[Measure, float]
 Samples = Generator[Sample, None, None]
 Trial = Callable[[Rig, str, Workload], Samples]
 
-SHORT_CALLS_A_SECOND = 5000
 SETTLE_SECONDS = 10
-LONG_ROUND = 5  # in ordinary rounds: for the rare events behind a p99.9
-RELOAD_ROUND = 1.5
+SCRAPES = 10
 REST_SECONDS = 0.5
 BUN_WARM_SECONDS = 0.8  # its compiler's threads come and go, so they cannot be watched
 
@@ -65,20 +60,18 @@ def warmed(rig: Rig, name: str, workload: Workload) -> Iterator[Load]:
         yield load
 
 
+def spent(cpu_ns: int, elapsed_ns: int, operations: int) -> Sample:
+    return {Measure.CPU: cpu_ns / operations / 1000, Measure.BUSY: 100 * cpu_ns / elapsed_ns,
+            Measure.TIME: elapsed_ns / operations / 1000}
+
+
 def cost(load: Load, workload: Workload, seconds: float) -> Sample:
     """Late compiling is left out: a server that had run for days would have finished it."""
     server = load.server
     before, compiler_before = server.cpu_ns(), server.compiler_ns()
     run = load.run(seconds)
     cpu_ns = server.cpu_ns_since(before) - (server.compiler_ns() - compiler_before)
-    operations = run.batches * workload.operations
-    return {Measure.CPU: cpu_ns / operations / 1000, Measure.BUSY: 100 * cpu_ns / run.elapsed_ns,
-            Measure.TIME: run.elapsed_ns / operations / 1000}
-
-
-def waits(run: Run) -> Sample:
-    return {Measure.P50: run.p50_us, Measure.P99: run.p99_us, Measure.P999: run.p999_us,
-            Measure.LONGEST: run.longest_us / 1000}
+    return spent(cpu_ns, run.elapsed_ns, run.batches * workload.operations)
 
 
 def flat_out(rig: Rig, name: str, workload: Workload) -> Samples:
@@ -141,114 +134,6 @@ def first_batch(rig: Rig, name: str, workload: Workload) -> Samples:
         yield sample
 
 
-def short_calls(rig: Rig, name: str, workload: Workload) -> Samples:
-    with warmed(rig, name, workload) as load:
-        while True:
-            yield waits(load.run(rig.seconds, SHORT_CALLS_A_SECOND))
-
-
-def short_calls_beside_tasks(rig: Rig, name: str, workload: Workload) -> Samples:
-    """The task worker sleeps in a task for the whole of each round."""
-    sleep_ms = round(rig.seconds * 1000) + 100
-    nap = replace(workload, batch=workloads.call(0, "work", [sleep_ms], sleep_ms), connections=1,
-                  two_cpus=True)
-    with warmed(rig, name, workload) as load, Load(rig, load.server, nap) as sleeper:
-        while True:
-            sleeper.start(0)
-            run = load.run(rig.seconds, SHORT_CALLS_A_SECOND)
-            sleeper.finish()
-            yield waits(run)
-
-
-def short_calls_beside_flood(rig: Rig, name: str, workload: Workload) -> Samples:
-    """The task worker writes to another connection as fast as it can. It and that connection's
-    reader get only what the timed load leaves of its CPU, so that they do not delay the timing."""
-    flood = replace(workloads.flood(10_000), two_cpus=True)
-    with warmed(rig, name, flood) as flooded, Load(rig, flooded.server, workload) as load:
-        for pid in [flooded.child.pid, *ferry_workers(rig, flooded.server, "task")]:
-            os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
-        while True:
-            flooded.start(rig.seconds + 0.1)
-            run = load.run(rig.seconds, SHORT_CALLS_A_SECOND)
-            flooded.finish()
-            yield waits(run)
-
-
-@cache
-def half_of_netty(rig: Rig, workload: Workload) -> float:
-    with warmed(rig, "Netty", workload) as load:
-        runs = [load.run(rig.seconds) for _ in range(5)]
-    return median(run.batches / run.elapsed_ns * 1e9 for run in runs) / 2
-
-
-def half_load(rig: Rig, name: str, workload: Workload) -> Samples:
-    rate = half_of_netty(rig, workload)
-    with warmed(rig, name, workload) as load:
-        load.warm(rate)  # a loop that sleeps takes paths that a busy one has not compiled
-        while True:
-            yield waits(load.run(rig.seconds * LONG_ROUND, rate))
-
-
-def settle(rig: Rig, server: Process) -> None:
-    """Waits until the older generations are gone, so that every connection has moved or closed."""
-    deadline = time.monotonic() + SETTLE_SECONDS
-    while time.monotonic() < deadline:
-        status = ferry_status(rig, server)
-        if all(worker["generation"] == status["generation"] for worker in status["workers"]):
-            return
-        time.sleep(0.01)
-    raise server.failure("an old worker is still running after the reload")
-
-
-def reload_under(rig: Rig, load: Load, rate: float) -> Sample:
-    """Reloads once. The load runs from before the command until after it."""
-    seconds = rig.seconds * RELOAD_ROUND
-    while True:
-        load.start(seconds, rate)
-        started = time.monotonic()
-        ferry_command(rig, load.server, "reload")
-        took = time.monotonic() - started
-        run = load.finish()
-        settle(rig, load.server)
-        if took < seconds:
-            return {Measure.RELOAD: took * 1000, **waits(run)}
-        seconds = 2 * took
-
-
-def half_load_reloading(rig: Rig, name: str, workload: Workload) -> Samples:
-    """A peer has no reload, and is left quiet."""
-    if name != "ferry":
-        yield from half_load(rig, name, workload)
-    rate = half_of_netty(rig, workload)
-    with warmed(rig, name, workload) as load:
-        while True:
-            yield reload_under(rig, load, rate)
-
-
-def reload(rig: Rig, name: str, workload: Workload) -> Samples:
-    with serve(rig, name, workload) as server, Load(rig, server, workload) as load:
-        while True:
-            sample = reload_under(rig, load, SHORT_CALLS_A_SECOND)
-            load.run(0)
-            yield sample
-
-
-def hundred_reloads(rig: Rig, name: str, workload: Workload) -> Samples:
-    """Counts the second hundred: during the first, the master's heap reaches its working size."""
-    def holdings_after(reloads: int) -> tuple[int, int, int]:
-        for _ in range(reloads):
-            reload_under(replace(rig, seconds=0.02), load, 0)
-        return server.memory(), server.descriptors(), len(server.pids())
-
-    with warmed(rig, name, workload) as load:
-        server = load.server
-        while True:
-            before, after = holdings_after(100), holdings_after(100)
-            yield {Measure.MEMORY_GROWTH: 100 * (after[0] / before[0] - 1),
-                   Measure.DESCRIPTOR_GROWTH: after[1] - before[1],
-                   Measure.PROCESS_GROWTH: after[2] - before[2]}
-
-
 def idle_connections(rig: Rig, name: str, workload: Workload) -> Samples:
     """What a warm server grows by when connections each make one request and stay."""
     while True:
@@ -273,3 +158,18 @@ def at_rest(rig: Rig, name: str, workload: Workload) -> Samples:
                       Measure.READY: ready * 1000,
                       Measure.MEMORY: server.memory(code=True) / 2**20}
         yield sample
+
+
+def scrapes(rig: Rig, name: str, workload: Workload) -> Samples:
+    """Each scrape must list every method of the workload."""
+    with warmed(rig, name, workload) as load:
+        server = load.server
+        while True:
+            before = server.cpu_ns()
+            started = time.monotonic_ns()
+            for _ in range(SCRAPES):
+                with connect(server.folder / "admin") as admin, admin.makefile("rb") as stream:
+                    admin.sendall(get("/metrics"))
+                    if stream.read().count(b"\nferry_handler_calls_total{") < workload.names:
+                        raise server.failure("a scrape leaves out methods")
+            yield spent(server.cpu_ns_since(before), time.monotonic_ns() - started, SCRAPES)

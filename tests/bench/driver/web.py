@@ -1,10 +1,10 @@
 """The requests of HTTP and WebSocket, and the replies that they must get."""
 import struct
 from dataclasses import replace
+from urllib.parse import urlencode
 
 from .payloads import SMALL, letters, noise, piece, shuffled
-from .script import Exchange, Workload
-from .workloads import BULK, joined
+from .script import BULK, Exchange, Workload, joined
 
 BROWSER = (
     "Connection: keep-alive",
@@ -36,9 +36,9 @@ def get(target: str, headers: tuple[str, ...] = ("Accept: */*",)) -> bytes:
     return message(f"GET {target} HTTP/1.1", "Host: localhost", *headers)
 
 
-def post(target: str, body: bytes) -> bytes:
+def post(target: str, body: bytes, *headers: str) -> bytes:
     return message(f"POST {target} HTTP/1.1", "Host: localhost", f"Content-Length: {len(body)}",
-                   body=body)
+                   *headers, body=body)
 
 
 def ok(body: bytes, *headers: str, kind: str = "text/plain") -> bytes:
@@ -81,6 +81,22 @@ def routes(count: int, connections: int) -> Workload:
 def body_echo(size: int, connections: int) -> Workload:
     body = noise(0, size)
     return repeated(post("/", body), ok(body, kind="application/octet-stream"), connections)
+
+
+def form(connections: int, depth: int) -> Workload:
+    fields = {"token": letters(0, 32).decode(), "name": "Zoë Byron", "email": "zoe@example.com",
+              "subject": "Sunday's timetable", "comment": "Is the 09:40 ferry running? " * 8}
+    request = post("/form", urlencode(fields).encode(),
+                   "Content-Type: application/x-www-form-urlencoded")
+    return repeated(request, ok((fields["name"] + fields["comment"]).encode()), connections, depth)
+
+
+def proxied(connections: int) -> Workload:
+    """Each connection begins with a header of version 2, and is told the address that it named."""
+    header = b"\r\n\r\n\0\r\nQUIT\n\x21\x11" + struct.pack(
+        ">H4B4BHH", 12, 192, 0, 2, 7, 192, 0, 2, 1, 50_000, 80)
+    workload = repeated(header + get("/peer"), ok(b"192.0.2.7"), connections)
+    return replace(workload, pattern="churn", proxied=True)
 
 
 def upload(size: int, connections: int) -> Workload:

@@ -11,4 +11,7 @@ ferry_str piece_get(uint64_t number);
 
 int tasks_register(ferry_module *m);
 int calls_register(ferry_module *m);
+int futures_register(ferry_module *m);
+int messages_register(ferry_module *m);
 int routes_register(ferry_module *m);
+int pipelines_register(ferry_module *m);

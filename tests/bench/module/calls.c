@@ -1,4 +1,4 @@
-/* Methods that read values, and that use the table, actors, timers and an outbound connection. */
+/* Methods that read values, notify, and use the table and metrics. */
 #include "bench.h"
 
 #include <stdio.h>
@@ -8,6 +8,8 @@ typedef struct totals {
     int64_t values, integers, text_bytes;
     double floats;
 } totals;
+
+static ferry_metric *orders, *last_amount;
 
 /* NOLINTNEXTLINE(misc-no-recursion): the listener's max_depth bounds it */
 static void totals_add(totals *sums, ferry_in *in) {
@@ -104,40 +106,20 @@ static int tallied(ferry_call *call) {
     return code ? code : ferry_put_int(ferry_reply(call), count);
 }
 
-static int account_credit(ferry_call *call) {
-    int64_t amount = ferry_get_i32(ferry_args(call));
-    *(int64_t *)ferry_state(ferry_call_ctx(call)) += amount;
-    return ferry_put_int(ferry_reply(call), amount);
-}
-
-/* credit(account, amount): has the account's actor add the amount, and returns the amount. */
-static int credit(ferry_call *call) {
-    ferry_in *args = ferry_args(call);
-    ferry_str key = ferry_get_str(args);
-    ferry_out *amount = ferry_pack();
-    ferry_copy(amount, args);
-    if (ferry_end(args)) return FERRY_EARGS;
-    return ferry_await(call, ferry_actor_ask("account", key, "account_credit", amount), NULL, NULL);
-}
-
-/* later(milliseconds): returns nil after that long. */
-static int later(ferry_call *call) {
-    uint32_t delay = ferry_get_u32(ferry_args(call));
+/* ping(value): answers with the notification pong(value). */
+static int ping(ferry_call *call) {
+    ferry_out *value = ferry_pack();
+    ferry_copy(value, ferry_args(call));
     if (ferry_end(ferry_args(call))) return FERRY_EARGS;
-    return ferry_await(call, ferry_sleep(delay), NULL, NULL);
+    return ferry_notify(ferry_call_ctx(call), "pong", value);
 }
 
-/* forward(a, b): returns what `add` does upstream. All callers share one connection. */
-static int forward(ferry_call *call) {
-    ferry_ctx *upstream = ferry_outbound(NULL, "upstream");
-    if (!upstream) {
-        ferry_connect(NULL, "upstream", ferry_call_arg(call));
-        upstream = ferry_outbound(NULL, "upstream");
-    }
-    ferry_out *terms = ferry_pack();
-    ferry_copy(terms, ferry_args(call));
-    ferry_copy(terms, ferry_args(call));
-    return ferry_await(call, ferry_rpc_call(upstream, "add", terms), NULL, NULL);
+/* order(amount): counts it in the module's metrics. */
+static int order(ferry_call *call) {
+    int64_t amount = ferry_get_i32(ferry_args(call));
+    if (ferry_end(ferry_args(call))) return FERRY_EARGS;
+    ferry_metric_set(last_amount, amount);
+    return ferry_metric_add(orders, 1);
 }
 
 int calls_register(ferry_module *m) {
@@ -152,9 +134,8 @@ int calls_register(ferry_module *m) {
     ferry_method(m, "fetch", fetch, NULL);
     ferry_method(m, "tally", tally, NULL);
     ferry_method(m, "tallied", tallied, NULL);
-    FERRY_ACTOR(m, "account", 0, .state = {.size = sizeof(int64_t), .flags = FERRY_STATE_SCRATCH});
-    ferry_task(m, "account_credit", account_credit, NULL);
-    ferry_method(m, "credit", credit, NULL);
-    ferry_method(m, "later", later, NULL);
-    return ferry_method(m, "forward", forward, (void *)ferry_setting(m, "upstream", ""));
+    ferry_method(m, "ping", ping, NULL);
+    orders = ferry_counter(m, "bench_orders", "Calls of order");
+    last_amount = ferry_gauge(m, "bench_last_amount", "The amount of the latest order");
+    return ferry_method(m, "order", order, NULL);
 }

@@ -24,6 +24,15 @@ static int hello(ferry_call *call) {
     return ferry_http_respond(call, 200, "text/plain", FERRY_STR("Hello, World!"));
 }
 
+static int peer(ferry_call *call) {
+    return ferry_http_respond(call, 200, "text/plain", ferry_cstr(ferry_http_peer_address(call)));
+}
+
+static int form(ferry_call *call) {
+    ferry_http_respond(call, 200, "text/plain", ferry_http_form(call, "name"));
+    return ferry_append(ferry_reply(call), ferry_http_form(call, "comment"));
+}
+
 static int stream(ferry_call *call) {
     ferry_http_set_header(call, "Content-Type", FERRY_STR("text/plain"));
     ferry_ctx *ctx = ferry_http_stream(call, "pieces", -1);
@@ -60,6 +69,8 @@ int routes_register(ferry_module *m) {
     ferry_guard(m, "/account", session_check, NULL);
     ferry_route(m, "GET /account/search", search, NULL);
     ferry_blocking_route(m, "GET /blocking", hello, NULL);
+    ferry_route(m, "GET /peer", peer, NULL);
+    ferry_route(m, "POST /form", form, NULL);
     FERRY_HANDLER(m, "pieces", .arg = NULL);
     ferry_route(m, "GET /stream", stream, NULL);
     FERRY_HANDLER(m, "upload", .read = upload_read,

@@ -49,12 +49,24 @@ final class Business {
     }
 
     /** Sends `count` notifications [2, "tick", [64 bytes]]. */
-    static void flood(ChannelHandlerContext ctx, long count) {
+    static void flood(ChannelHandlerContext ctx, Rpc caller, long count) {
+        if (Peer.GATHER) {
+            LOOP.execute(() -> gatherTicks(ctx.executor(), caller, count));
+            return;
+        }
         consolidateFlushes(ctx.pipeline());
         LOOP.execute(() -> {
             for (int i = 0; i < count; i++)
                 ctx.writeAndFlush(writeTick(ctx.alloc().ioBuffer(TICK_SIZE), i), ctx.voidPromise());
         });
+    }
+
+    /** Each goes to the caller's loop, which puts those that are ready together in one buffer. */
+    private static void gatherTicks(EventExecutor loop, Rpc caller, long count) {
+        for (int i = 0; i < count; i++) {
+            int number = i;
+            loop.execute(() -> writeTick(caller.lateOutput(TICK_SIZE, 32768), number));
+        }
     }
 
     /** Runs `count` tasks, `width` at a time, and replies with the sum of their results. */

@@ -1,19 +1,17 @@
-// The methods of bench.so that read values, or that use a table, actors or timers.
+// The methods of bench.so that read values, or that use a table or metrics.
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.netty.buffer.*;
-import io.netty.channel.ChannelHandlerContext;
 import io.netty.handler.codec.CorruptedFrameException;
-import io.netty.util.concurrent.*;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.*;
 
 final class Calls {
     static final ConcurrentHashMap<String, byte[]> VALUES = new ConcurrentHashMap<>();
     static final ConcurrentHashMap<String, AtomicLong> COUNTS = new ConcurrentHashMap<>();
-    private static final ConcurrentHashMap<String, long[]> ACCOUNTS = new ConcurrentHashMap<>();
+    private static final LongAdder ORDERS = new LongAdder();
+    private static final AtomicLong LAST_AMOUNT = new AtomicLong();
 
     static String readKey(ByteBuf in) {
         return in.readString(Msgpack.readSize(in), ISO_8859_1);
@@ -89,20 +87,9 @@ final class Calls {
         count.incrementAndGet();
     }
 
-    /** An actor is state that only its loop touches, and that loop's queue is its mailbox. */
-    static void credit(Rpc caller, long id, String key, long amount) {
-        long[] balance = ACCOUNTS.computeIfAbsent(key, unused -> new long[1]);
-        Promise<Long> promise = Peer.IO.newPromise();
-        promise.addListener(done -> Msgpack.writeInt(caller.lateReply(id), promise.getNow()));
-        Peer.IO.execute(() -> {
-            balance[0] += amount;
-            promise.setSuccess(amount);
-        });
-    }
-
-    static void later(ChannelHandlerContext ctx, Rpc caller, long id, long milliseconds) {
-        Runnable reply = () -> caller.lateReply(id).writeByte(Msgpack.NIL);
-        ctx.executor().schedule(reply, milliseconds, TimeUnit.MILLISECONDS);
+    static void order(long amount) {
+        LAST_AMOUNT.lazySet(amount);
+        ORDERS.increment();
     }
 
     /** Many methods, in an open hash table that is searched without making a string. */

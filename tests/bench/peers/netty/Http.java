@@ -12,6 +12,7 @@ import io.netty.handler.codec.http.cookie.ServerCookieDecoder;
 import io.netty.handler.codec.http.websocketx.*;
 import io.netty.util.AsciiString;
 import io.netty.util.ReferenceCountUtil;
+import java.net.InetSocketAddress;
 import java.util.Date;
 import java.util.concurrent.TimeUnit;
 
@@ -29,6 +30,7 @@ final class Http extends Peer.Echo {
     private String posted;
     private CompositeByteBuf body;
     private long uploaded;
+    private String client;
 
     static {
         Runnable tick = () -> date = AsciiString.of(DateFormatter.format(new Date()));
@@ -44,9 +46,16 @@ final class Http extends Peer.Echo {
     @Override
     public void channelRead(ChannelHandlerContext ctx, Object message) {
         if (message == LastHttpContent.EMPTY_LAST_CONTENT && posted == null) return;
+        if (Peer.LOGS && message instanceof HttpRequest request) log(ctx, request);
         if (!(message instanceof HttpRequest request)) receive(ctx, (HttpContent) message);
         else if (request.uri().equals("/plaintext")) ctx.write(plaintext(), ctx.voidPromise());
         else route(ctx, request, request.uri());
+    }
+
+    private void log(ChannelHandlerContext ctx, HttpRequest request) {
+        if (client == null)
+            client = ((InetSocketAddress) ctx.channel().remoteAddress()).getHostString();
+        AccessLog.add(date, client, request, 200, HELLO.length);
     }
 
     private void route(ChannelHandlerContext ctx, HttpRequest request, String uri) {
@@ -58,6 +67,8 @@ final class Http extends Peer.Echo {
         else if (uri.equals("/stream")) stream(ctx);
         else if (uri.equals("/events/news")) follow(ctx);
         else if (uri.startsWith("/ws/")) upgrade(ctx, request);
+        else if (uri.equals("/peer"))
+            ctx.write(text(ctx.channel().attr(ProxyHeader.CLIENT).get()), ctx.voidPromise());
         else ctx.close();
     }
 
@@ -75,6 +86,7 @@ final class Http extends Peer.Echo {
             if (body != null) bytes = body.addComponent(true, bytes);
             if (!last) return;
             var reply = posted.equals("/announce") ? announce(ctx, bytes)
+                    : posted.equals("/form") ? form(bytes)
                     : response(HttpHeaderValues.APPLICATION_OCTET_STREAM, bytes);
             ctx.write(reply, ctx.voidPromise());
         }
@@ -107,6 +119,12 @@ final class Http extends Peer.Echo {
             return;
         }
         ctx.close();
+    }
+
+    private static FullHttpResponse form(ByteBuf body) {
+        var fields = new QueryStringDecoder(body.toString(UTF_8), false).parameters();
+        body.release();
+        return text(fields.get("name").get(0) + fields.get("comment").get(0));
     }
 
     private static void beginStream(ChannelHandlerContext ctx, AsciiString type) {
@@ -177,7 +195,15 @@ final class Http extends Peer.Echo {
             if (!(message instanceof BinaryWebSocketFrame || message instanceof TextWebSocketFrame))
                 ReferenceCountUtil.release(message);
             else if (topic == null) ctx.write(message, ctx.voidPromise());
+            else if (Peer.GATHER) gather((WebSocketFrame) message);
             else Topics.publish(topic, message);
+        }
+
+        /** Frames a short binary message once, for all subscribers. */
+        private void gather(WebSocketFrame frame) {
+            ByteBuf data = frame.content();
+            Topics.gathered(topic).writeShort(0x8200 | data.readableBytes()).writeBytes(data);
+            frame.release();
         }
 
         @Override

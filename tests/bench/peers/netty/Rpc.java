@@ -6,13 +6,15 @@ import io.netty.buffer.ByteBuf;
 import io.netty.channel.*;
 import io.netty.channel.group.ChannelGroup;
 import io.netty.handler.codec.ByteToMessageDecoder;
+import io.netty.util.concurrent.EventExecutor;
 import java.util.Arrays;
 import java.util.List;
 
 final class Rpc extends ByteToMessageDecoder {
     private enum Method {
         add, work, publish, subscribe, relay, flood, echo, carry, survey, strip, store, fetch,
-        tally, tallied, credit, later, forward, numbered;
+        tally, credit, later, forward, tallied, ping, order, combine, piped, pay, settle, touch,
+        touched, enter, departed, follow, numbered;
 
         private static final Method[][] BY_SIZE = new Method[32][];
         private final byte[] bytes = name().getBytes(UTF_8);
@@ -32,10 +34,14 @@ final class Rpc extends ByteToMessageDecoder {
         }
     }
 
+    /** [2, "pong", [ */
+    private static final long PONG = 0x9302a4706f6e6791L;
+
     /** The replies to one read, gathered: far cheaper than a write for each. */
     private ByteBuf replies;
     private boolean unflushed;
     private ChannelHandlerContext context;
+    private Messages.Purse purse;
     private final Runnable flush = this::flush;
 
     @Override
@@ -75,7 +81,7 @@ final class Rpc extends ByteToMessageDecoder {
                 else Business.work(ctx, id, Msgpack.readInt(in));
             }
             case relay -> Business.relay(ctx, id, Msgpack.readInt(in), Msgpack.readInt(in));
-            case flood -> Business.flood(ctx, Msgpack.readInt(in));
+            case flood -> Business.flood(ctx, this, Msgpack.readInt(in));
             case publish -> publish(ctx, in);
             case subscribe -> {
                 Topics.find(in.readString(Msgpack.readSize(in), UTF_8)).add(ctx.channel());
@@ -100,11 +106,48 @@ final class Rpc extends ByteToMessageDecoder {
                 Calls.tally(Calls.readKey(in));
                 reply(id).writeByte(Msgpack.NIL);
             }
-            case tallied -> reply(id, Calls.COUNTS.get("hits").get());
-            case credit -> Calls.credit(this, id, Calls.readKey(in), Msgpack.readInt(in));
-            case later -> Calls.later(ctx, this, id, Msgpack.readInt(in));
+            case credit -> Messages.credit(ctx.executor(), this, id, Calls.readKey(in),
+                    Msgpack.readInt(in));
+            case later -> Futures.later(ctx, this, id, Msgpack.readInt(in));
             case forward -> Upstream.forward(this, id, Msgpack.readInt(in), Msgpack.readInt(in));
+            default -> callMore(ctx, in, id, method);
         }
+    }
+
+    private void callMore(ChannelHandlerContext ctx, ByteBuf in, long id, Method method) {
+        EventExecutor loop = ctx.executor();
+        switch (method) {
+            case tallied -> reply(id, Calls.COUNTS.get("hits").get());
+            case ping -> {
+                long value = Msgpack.readInt(in);
+                Msgpack.writeInt(replies().writeLong(PONG), value);
+            }
+            case order -> {
+                Calls.order(Msgpack.readInt(in));
+                reply(id).writeByte(Msgpack.NIL);
+            }
+            case combine ->
+                    Futures.combine(loop, this, id, Msgpack.readInt(in), Msgpack.readInt(in));
+            case piped -> Futures.Pipe.send(this, id);
+            case pay -> Messages.pay(purse(), Msgpack.readInt(in));
+            case settle -> Messages.settle(purse(), this, id, Msgpack.readInt(in));
+            case touch -> Messages.touch(loop, this, id);
+            case touched -> reply(id, Messages.TOUCHES.get()[0]);
+            case enter -> {
+                Messages.enter(ctx.channel());
+                reply(id).writeByte(Msgpack.NIL);
+            }
+            case departed -> reply(id, Messages.departures);
+            case follow -> {
+                Calls.readKey(in);
+                Messages.FOLLOWERS.add(this);
+                reply(id).writeByte(Msgpack.NIL);
+            }
+        }
+    }
+
+    private Messages.Purse purse() {
+        return purse != null ? purse : (purse = new Messages.Purse(context.executor()));
     }
 
     private ByteBuf replies() {
@@ -124,6 +167,14 @@ final class Rpc extends ByteToMessageDecoder {
     ByteBuf lateReply(long id) {
         if (replies == null) context.executor().execute(flush);
         return reply(id);
+    }
+
+    /** Room for `size` bytes outside a read, in a buffer of `capacity` that never has to grow. */
+    ByteBuf lateOutput(int size, int capacity) {
+        if (replies == null) context.executor().execute(flush);
+        else if (replies.isWritable(size)) return replies;
+        else context.write(replies, context.voidPromise());
+        return replies = context.alloc().ioBuffer(capacity);
     }
 
     private void flush() {
@@ -156,15 +207,24 @@ final class Rpc extends ByteToMessageDecoder {
         }
     }
 
-    /** Encodes [2, topic, [message]] once, for all subscribers. */
+    /** Encodes [2, topic, [message]] once for all subscribers, and anew for each follower. */
     private static void publish(ChannelHandlerContext ctx, ByteBuf in) {
         int topicAt = in.readerIndex();
         ChannelGroup topic = Topics.find(in.readString(Msgpack.readSize(in), UTF_8));
         int messageAt = in.readerIndex();
         int end = in.skipBytes(Msgpack.readSize(in)).readerIndex();
-        Topics.publish(topic, ctx.alloc().ioBuffer(end - topicAt + 3).writeShort(0x9302)
-                .writeBytes(in, topicAt, messageAt - topicAt).writeByte(0x91)
-                .writeBytes(in, messageAt, end - messageAt));
+        int size = end - topicAt + 3;
+        for (Rpc follower : Messages.FOLLOWERS)
+            writeNews(follower.lateOutput(size, 2048), in, topicAt, messageAt, end);
+        if (topic.isEmpty()) return;
+        ByteBuf out = Peer.GATHER ? Topics.gathered(topic) : ctx.alloc().ioBuffer(size);
+        writeNews(out, in, topicAt, messageAt, end);
+        if (!Peer.GATHER) Topics.publish(topic, out);
+    }
+
+    private static void writeNews(ByteBuf out, ByteBuf in, int topicAt, int messageAt, int end) {
+        out.writeShort(0x9302).writeBytes(in, topicAt, messageAt - topicAt).writeByte(0x91)
+                .writeBytes(in, messageAt, end - messageAt);
     }
 
     @Override

@@ -1,9 +1,7 @@
 // An RPC client on one connection, which all callers share. A turn's calls leave in one buffer.
 
-import io.netty.bootstrap.Bootstrap;
 import io.netty.buffer.*;
 import io.netty.channel.*;
-import io.netty.channel.epoll.EpollSocketChannel;
 import io.netty.handler.codec.ByteToMessageDecoder;
 import io.netty.util.concurrent.Promise;
 import java.util.HashMap;
@@ -16,10 +14,8 @@ final class Upstream extends ByteToMessageDecoder {
     private static ByteBuf calls;
     private static int lastId;
 
-    static void connect(int port) throws InterruptedException {
-        channel = new Bootstrap().group(Peer.IO).channel(EpollSocketChannel.class)
-                .option(ChannelOption.ALLOCATOR, PooledByteBufAllocator.DEFAULT)
-                .handler(new Upstream()).connect("127.0.0.1", port).sync().channel();
+    static void connect() throws InterruptedException {
+        channel = Outbound.connect(Peer.IO, new Upstream()).sync().channel();
     }
 
     static void forward(Rpc caller, long id, long a, long b) {

@@ -106,13 +106,10 @@ uint32_t ferry_get_map(ferry_in *in) {
 
 ferry_str ferry_get_packed(ferry_in *in) {
     ferry_str rest = reader_rest(in);
-    scan one = {.offset = scan_plain(in->at, rest.len, 1)};
-    if (one.offset > rest.len) {
-        one = (scan){.owed = 1};
-        if (scan_continue(&one, in->at, rest.len, rest.len)) {
-            reader_fail(in, FERRY_EARGS);
-            return nothing;
-        }
+    scan one = {.owed = 1};
+    if (scan_continue(&one, in->at, rest.len, rest.len)) {
+        reader_fail(in, FERRY_EARGS);
+        return nothing;
     }
     in->at += one.offset;
     return (ferry_str){rest.ptr, one.offset};

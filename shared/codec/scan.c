@@ -32,7 +32,7 @@ static inline void nesting_enter(nesting *n, uint64_t owed) {
     if (n->open > n->deepest) n->deepest = n->open;
 }
 
-int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
+int scan_any(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
     uint64_t marks[SCAN_DEEPEST + 1], owed = s->owed;
     nesting n = {.marks = marks};
     size_t offset = s->offset;
@@ -72,6 +72,6 @@ int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
 
 size_t scan_depth(const uint8_t *bytes, size_t length) {
     scan all = {.owed = length};
-    scan_continue(&all, bytes, length, length);
+    scan_any(&all, bytes, length, length);
     return all.depth;
 }

@@ -44,7 +44,16 @@ static inline size_t scan_allowance(size_t limit) {
 /* Steps over the values owed. Returns 0 when they are whole, SCAN_MORE when `length` bytes are not
  * enough, FERRY_EPROTOCOL, or FERRY_ETOOBIG as soon as one's body cannot fit in `limit` bytes, or
  * all of them in that and scan_allowance more. */
-int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit);
+int scan_any(scan *s, const uint8_t *bytes, size_t length, size_t limit);
+
+/* The same, trying the quick way first. */
+static inline int scan_continue(scan *s, const uint8_t *bytes, size_t length, size_t limit) {
+    size_t size = s->offset ? SIZE_MAX : scan_plain(bytes, length, s->owed);
+    if (size > length || size > limit) return scan_any(s, bytes, length, limit);
+    s->offset = size;
+    s->owed = 0;
+    return 0;
+}
 
 /* How deep whole values nest. Anything above SCAN_DEEPEST means only that. */
 size_t scan_depth(const uint8_t *bytes, size_t length);

@@ -126,7 +126,7 @@ int writer_put_packed(ferry_out *out, ferry_str packed, uint32_t count) {
     return packed.len ? writer_put_body(out, packed) : 0;
 }
 
-int ferry_copy(ferry_out *out, ferry_in *in) {
+INLINED int ferry_copy(ferry_out *out, ferry_in *in) {
     ferry_str packed = ferry_get_packed(in);
     return in->error ? writer_fail(out, in->error) : writer_put_packed(out, packed, 1);
 }

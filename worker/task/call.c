@@ -99,11 +99,14 @@ int ferry_await(ferry_call *call, ferry_future id, ferry_fn *next, void *arg) {
 
     if (call->protocol->suspend) call->protocol->suspend(call, id);
     suspension *s = recycler_take(&spare, sizeof *s);
-    s->call = *call;
+    s->call = (ferry_call){.ctx = call->ctx,
+                           .arg = arg,
+                           .protocol = call->protocol,
+                           .token = call->token,
+                           .detail = call->detail,
+                           .stopwatch = call->stopwatch,
+                           .activity = call->activity};
     s->next = next;
-    s->call.arg = arg;
-    s->call.reply = NULL;
-    s->call.explained = false;
     call->suspended = true;
     call->deferred = 0;
     future_listen(awaited, call_resume, s);

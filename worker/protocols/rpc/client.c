@@ -183,7 +183,8 @@ ferry_future ferry_rpc_call(ferry_ctx *from, const char *method, const ferry_out
     if (!self_on_loop) return 0;
     if (!ferry_is_open(from) || from->conn->phase != CONN_OPEN)
         return future_done(FERRY_ECLOSED, NULL);
-    ferry_ctx *ctx = ferry_find(from, CLIENT_HANDLER);
+    ferry_ctx *ctx = from->conn->head;
+    while (ctx && ctx->handler->hooks.decode != client_decode) ctx = ctx->next;
     if (!ctx || !method)
         return future_done(FERRY_EINVAL, "a call needs a method, and an outbound RPC connection");
     ferry_future refusal = call_refusal(ctx, args);

@@ -50,7 +50,9 @@ static void rpc_suspend(ferry_call *call, ferry_future awaited) {
     ferry_str id = open_batch->id;
     uintptr_t front = id.len ? id.len << 8 | (uint8_t)id.ptr[0] : 0;
     call->detail = (void *)front; /* NOLINT(performance-no-int-to-ptr) */
-    for (size_t i = 1; i < id.len; i++) ((char *)&call->token)[i - 1] = id.ptr[i];
+    uint64_t rest = 0;
+    for (size_t i = id.len; i > 1; i--) rest = rest << 8 | (uint8_t)id.ptr[i - 1];
+    call->token = htole64(rest);
 }
 
 static void rpc_finish(ferry_call *call, int code, ferry_str outcome) {

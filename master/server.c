@@ -16,7 +16,7 @@
 #include "master/supervise/watchdog.h"
 #include "shared/base/clock.h"
 #include "shared/log/log.h"
-#include "shared/log/outlet.h"
+#include "shared/log/sink.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -120,7 +120,7 @@ int master_init(char **argv, char *const *flags) {
 
 int server_run(char **argv, char *const *flags) {
     master_block_signals(true);
-    outlet_unblock_stderr();
+    sink_unblock_stderr();
     relay_hold();
     activation_start();
     if (master_init(argv, flags)) return EXIT_FAILURE;

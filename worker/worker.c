@@ -4,7 +4,7 @@
 #include "shared/codec/writer.h"
 #include "shared/ipc/launch.h"
 #include "shared/log/log.h"
-#include "shared/log/outlet.h"
+#include "shared/log/sink.h"
 #include "worker/bus/bus.h"
 #include "worker/bus/outbox.h"
 #include "worker/connection/endpoint.h"
@@ -186,7 +186,7 @@ static int worker_start_serving(void) {
 
 static int worker_start(void) {
     launch_set_inherited(&orders, false);
-    if (orders.log >= 0) outlet_use(orders.log);
+    if (orders.log >= 0) sink_use(orders.log);
     if (orders.role == LAUNCH_TLS && orders.config->user) process_conceal();
     self.config = orders.config;
     buffer_pool_start(self.config->max_worker_buffers / 8);

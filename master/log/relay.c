@@ -6,7 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/log/line.h"
 #include "shared/log/log.h"
-#include "shared/log/outlet.h"
+#include "shared/log/sink.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -86,8 +86,8 @@ static int file_open(void) {
 static void relay_begin(const config *c) {
     log_configure("master", c, &master.counters);
     if (file >= 0) {
-        outlet_widen(ends[1]);
-        outlet_use(file);
+        sink_widen(ends[1]);
+        sink_use(file);
         MUST(uv_poll_init(master.loop, &pipe_poll, ends[0]) == 0);
         uv_poll_start(&pipe_poll, UV_READABLE, relay_readable);
     }
@@ -119,7 +119,7 @@ void relay_reopen(void) {
                   strerror(errno));
         return;
     }
-    outlet_use(fresh);
+    sink_use(fresh);
     close(file);
     file = fresh;
 }

@@ -5,7 +5,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/log/line.h"
-#include "shared/log/outlet.h"
+#include "shared/log/sink.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -51,14 +51,14 @@ static bool log_report_losses(void) {
     snprintf(text, sizeof text, "lost %" PRIu64 " lines that the log's destination did not take",
              lost);
     size_t length = line_compose(line, log_shape, log_role, FERRY_WARN, text_from(text));
-    if (outlet_write((ferry_str){line, length}) == length) return true;
+    if (sink_write((ferry_str){line, length}) == length) return true;
     unreported += lost;
     return false;
 }
 
 void log_put(ferry_str lines) {
     uint64_t lost = 0;
-    for (size_t at = log_report_losses() ? outlet_write(lines) : 0; at < lines.len; at++)
+    for (size_t at = log_report_losses() ? sink_write(lines) : 0; at < lines.len; at++)
         lost += lines.ptr[at] == '\n';
     if (!lost) return;
     unreported += lost;

@@ -3,7 +3,7 @@
 foreach(program task_ring_crash task_ring_race)
   add_executable(${program} unit/${program}.c ../shared/ipc/task_ring.c ../shared/base/must.c
                             ../shared/base/text.c ../shared/log/log.c ../shared/log/line.c
-                            ../shared/log/outlet.c)
+                            ../shared/log/sink.c)
   target_include_directories(${program} PRIVATE .. ../shared/include)
   target_link_libraries(${program} PRIVATE PkgConfig::check Threads::Threads)
   set_target_properties(${program} PROPERTIES LINK_OPTIONS "")

@@ -8,7 +8,7 @@
 
 static ferry_ctx *opened;
 static ferry_client *client;
-static record_layer far;
+static tls_record_layer far;
 static buffer partial, heard;
 
 static int on_open(ferry_ctx *ctx) {
@@ -28,19 +28,20 @@ static int init(ferry_module *m) {
 static void connect_slowly(void) {
     client = ferry_client_connect("echo");
     ferry_client_allow(client, 0);
-    far = (record_layer){.cipher = CIPHER_AES_128, .tls13 = true, .fragment = RECORD_CONTENT};
+    far =
+        (tls_record_layer){.cipher = CIPHER_AES_128, .tls13 = true, .fragment = TLS_RECORD_CONTENT};
     problem why = {""};
     int parcel = parcel_new(STDERR_FILENO, &far, "version\0test\0"), copy = dup(parcel);
     ck_assert_int_eq(close(tunnel_unpack(opened->conn, parcel, &why)), 0);
     ck_assert_str_eq(ferry_tls_info(opened, "version"), "test");
-    ck_assert_int_eq(parcel_open(copy, &(record_layer){0}, &(char *){NULL}, &why), -1);
+    ck_assert_int_eq(parcel_open(copy, &(tls_record_layer){0}, &(char *){NULL}, &why), -1);
 }
 
 static void take(size_t most) {
-    static char plain[2 * RECORD_CONTENT];
+    static char plain[2 * TLS_RECORD_CONTENT];
     ferry_client_allow(client, most);
-    size_t length = record_open(&far, &partial, ferry_client_take(client), plain);
-    REQUIRE(!buffer_append(&heard, plain, length) && far.input != RECORD_INPUT_BROKEN);
+    size_t length = tls_record_open(&far, &partial, ferry_client_take(client), plain);
+    REQUIRE(!buffer_append(&heard, plain, length) && far.input != TLS_RECORD_INPUT_BROKEN);
 }
 
 TEST_EACH(close_notify_follows_all_output_however_slowly_it_goes, 2) {
@@ -56,9 +57,9 @@ TEST_EACH(close_notify_follows_all_output_however_slowly_it_goes, 2) {
     }
     ASSERT_BYTES(buffer_bytes(&heard), repeated('a', 150000));
     ASSERT_TRACE("flushed:ok");
-    for (int left = RECORD_HEADER + 3 + CIPHER_TAG; left--; take(1))
-        ck_assert_int_eq(far.input, RECORD_INPUT_OPEN);
-    ck_assert_int_eq(far.input, RECORD_INPUT_ENDED);
+    for (int left = TLS_RECORD_HEADER + 3 + CIPHER_TAG; left--; take(1))
+        ck_assert_int_eq(far.input, TLS_RECORD_INPUT_OPEN);
+    ck_assert_int_eq(far.input, TLS_RECORD_INPUT_ENDED);
     ck_assert_uint_eq(tunnel_buffered(opened->conn), 0);
 }
 

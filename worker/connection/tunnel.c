@@ -16,13 +16,13 @@
 enum { SEAL_BYTES = 64 * 1024 };
 
 typedef struct tunnel {
-    record_layer records;
+    tls_record_layer records;
     buffer partial, sealed;
     uint32_t covered; /* how much of the output `sealed` stands for */
     char *details;
 } tunnel;
 
-static char opened[TUNNEL_LARGEST_READ + RECORD_CONTENT], sealing[SEAL_BYTES];
+static char opened[TUNNEL_LARGEST_READ + TLS_RECORD_CONTENT], sealing[SEAL_BYTES];
 
 void tunnel_add(conn *c) {
     if (!conn_tunnel(c)) conn_extras(c)->tunnel = must_alloc(sizeof(tunnel));
@@ -82,7 +82,7 @@ ssize_t tunnel_send(conn *c, ferry_str bytes) {
         size_t length = 0;
         if (LIKELY(!buffer_length(&t->sealed))) {
             ferry_str rest = text_after(bytes, done);
-            if (!(length = record_seal(&t->records, &rest, sealing, sizeof sealing))) return -1;
+            if (!(length = tls_record_seal(&t->records, &rest, sealing, sizeof sealing))) return -1;
             t->covered = (uint32_t)(bytes.len - done - rest.len);
         }
         int pushed = tunnel_push(c, t, length);
@@ -96,7 +96,7 @@ ssize_t tunnel_send(conn *c, ferry_str bytes) {
 int tunnel_end(conn *c) {
     tunnel *t = conn_tunnel(c);
     return tunnel_push(c, t,
-                       buffer_length(&t->sealed) ? 0 : record_seal_alert(&t->records, sealing));
+                       buffer_length(&t->sealed) ? 0 : tls_record_seal_alert(&t->records, sealing));
 }
 
 /* In TLS 1.3 a server may refuse us after our handshake has ended, and only its alert says why. */
@@ -112,13 +112,13 @@ void tunnel_received(conn *c, ferry_str bytes) {
         return;
     }
     MUST(bytes.len <= TUNNEL_LARGEST_READ);
-    size_t length = record_open(&t->records, &t->partial, bytes, opened);
+    size_t length = tls_record_open(&t->records, &t->partial, bytes, opened);
     if (LIKELY(length)) conn_received(c, (ferry_str){opened, length});
-    if (UNLIKELY(t->records.input == RECORD_INPUT_BROKEN)) {
+    if (UNLIKELY(t->records.input == TLS_RECORD_INPUT_BROKEN)) {
         tunnel_report(c, t->records.alert);
         if (!buffer_length(&t->sealed)) tunnel_end(c); /* if there is room for the alert */
         conn_abort(c);
-    } else if (UNLIKELY(t->records.input == RECORD_INPUT_ENDED) && c->inbound == HALF_OPEN) {
+    } else if (UNLIKELY(t->records.input == TLS_RECORD_INPUT_ENDED) && c->inbound == HALF_OPEN) {
         conn_received_end(c);
     }
 }
@@ -144,7 +144,7 @@ const char *tunnel_detail(const conn *c, const char *name) {
 void tunnel_close(conn *c) {
     tunnel *t = conn_tunnel(c);
     if (!t) return;
-    record_wipe(&t->records);
+    tls_record_wipe(&t->records);
     buffer_free(&t->partial);
     buffer_free(&t->sealed);
 }

@@ -5,7 +5,7 @@
 #include "shared/base/must.h"
 #include "shared/ipc/launch.h"
 #include "shared/log/log.h"
-#include "shared/log/outlet.h"
+#include "shared/log/sink.h"
 #include "worker/module/registry.h"
 #include "worker/self.h"
 
@@ -62,7 +62,7 @@ static void on_stall(int number) {
 static void on_crash(int number, siginfo_t *info, void *context) {
     signal(SIGALRM, SIG_DFL);
     alarm(LAST_WORDS_SECONDS);
-    outlet_linger();
+    sink_linger();
     log_error("crashed with SIG%s at address %p in %s", sigabbrev_np(number),
               info->si_code > 0 ? info->si_addr : NULL, whereabouts());
     backtrace_full(symbols, 2, print_frame, ignore_failure, &(trace){FERRY_ERROR, 0});

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 enum { APP_DATA = 0 }; /* the index that OpenSSL keeps for the application */
-enum { SALT = CIPHER_NONCE - RECORD_EXPLICIT_NONCE };
+enum { SALT = CIPHER_NONCE - TLS_RECORD_EXPLICIT_NONCE };
 
 /* A line is a label, the client's random and a secret, with spaces between them. */
 static void capture_secret(const SSL *ssl, const char *line) {
@@ -28,7 +28,8 @@ static void capture_count(int sent, int version, int kind, const void *bytes, si
     capture *c = libssl.SSL_get_ex_data(ssl, APP_DATA);
     traffic *t = sent ? &c->records.out : &c->records.in;
     uint8_t type = length ? *(const uint8_t *)bytes : 0;
-    if (kind == SSL3_RT_HEADER) t->sequence = type == RECORD_CHANGE_CIPHER ? 0 : t->sequence + 1;
+    if (kind == SSL3_RT_HEADER)
+        t->sequence = type == TLS_RECORD_CHANGE_CIPHER ? 0 : t->sequence + 1;
     if (kind == SSL3_RT_HANDSHAKE && type == SSL3_MT_FINISHED && version == TLS1_3_VERSION)
         t->sequence = 0;
 }
@@ -55,7 +56,7 @@ void capture_start(capture *c, SSL *ssl) {
 }
 
 /* RFC 5246, 6.3: the client's key, the server's, and then their ivs. */
-static bool capture_expand(record_layer *r, const SSL *ssl) {
+static bool capture_expand(tls_record_layer *r, const SSL *ssl) {
     struct {
         char label[sizeof "key expansion" - 1];
         uint8_t server[SSL3_RANDOM_SIZE], client[SSL3_RANDOM_SIZE];
@@ -64,7 +65,7 @@ static bool capture_expand(record_layer *r, const SSL *ssl) {
     libssl.SSL_get_server_random(ssl, seed.server, sizeof seed.server);
     libssl.SSL_get_client_random(ssl, seed.client, sizeof seed.client);
     uint8_t master[SSL3_MASTER_SECRET_SIZE], block[2 * (CIPHER_KEY + CIPHER_NONCE)] = {0};
-    size_t key = cipher_key_length(r->cipher), iv = CIPHER_NONCE - record_explicit_nonce(r);
+    size_t key = cipher_key_length(r->cipher), iv = CIPHER_NONCE - tls_record_explicit_nonce(r);
     bool derived = libssl.SSL_SESSION_get_master_key(libssl.SSL_get_session(ssl), master,
                                                      sizeof master) == sizeof master &&
                    cipher_prf(r->cipher, (ferry_str){(char *)master, sizeof master},
@@ -82,9 +83,10 @@ static bool capture_expand(record_layer *r, const SSL *ssl) {
 /* With AES the sender picks the end of each nonce, and OpenSSL has picked one for its Finished,
  * which is record 0. Starting from that one, no later record can meet it. */
 static bool capture_nonce(capture *c) {
-    static const uint8_t header[] = {RECORD_HANDSHAKE, 3, 3, 0, CAPTURE_FINISHED - RECORD_HEADER};
-    if (!record_explicit_nonce(&c->records)) return true;
-    memcpy(c->records.out.iv + SALT, c->last_sent + sizeof header, RECORD_EXPLICIT_NONCE);
+    static const uint8_t header[] = {TLS_RECORD_HANDSHAKE, 3, 3, 0,
+                                     CAPTURE_FINISHED - TLS_RECORD_HEADER};
+    if (!tls_record_explicit_nonce(&c->records)) return true;
+    memcpy(c->records.out.iv + SALT, c->last_sent + sizeof header, TLS_RECORD_EXPLICIT_NONCE);
     return c->records.out.sequence == 1 && memcmp(c->last_sent, header, sizeof header) == 0;
 }
 
@@ -102,16 +104,16 @@ static cipher cipher_agreed(const SSL *ssl) {
 }
 
 bool capture_finish(capture *c, SSL *ssl) {
-    record_layer *r = &c->records;
+    tls_record_layer *r = &c->records;
     r->cipher = (uint8_t)cipher_agreed(ssl);
     r->tls13 = libssl.SSL_version(ssl) == TLS1_3_VERSION;
     uint8_t code = libssl.SSL_SESSION_get_max_fragment_length(libssl.SSL_get_session(ssl));
     bool limited =
         code >= TLSEXT_max_fragment_length_512 && code <= TLSEXT_max_fragment_length_4096;
-    r->fragment = limited ? (uint16_t)(256 << code) : RECORD_CONTENT;
+    r->fragment = limited ? (uint16_t)(256 << code) : TLS_RECORD_CONTENT;
     if (r->cipher == CIPHER_NONE || libssl.SSL_has_pending(ssl)) return false;
     if (!r->tls13) return capture_expand(r, ssl) && capture_nonce(c);
     size_t length = cipher_secret_length(r->cipher);
-    return c->secret_in == length && c->secret_out == length && record_derive(r, &r->in) &&
-           record_derive(r, &r->out);
+    return c->secret_in == length && c->secret_out == length && tls_record_derive(r, &r->in) &&
+           tls_record_derive(r, &r->out);
 }

@@ -5,10 +5,10 @@
 #include "worker/tls/record.h"
 
 /* TLS 1.2's Finished, as AES seals it. */
-enum { CAPTURE_FINISHED = RECORD_OVERHEAD + 16 };
+enum { CAPTURE_FINISHED = TLS_RECORD_OVERHEAD + 16 };
 
 typedef struct capture {
-    record_layer records;          /* its owner wipes them */
+    tls_record_layer records;      /* its owner wipes them */
     uint8_t secret_in, secret_out; /* their lengths */
     uint8_t last_sent[CAPTURE_FINISHED];
 } capture;

@@ -62,7 +62,7 @@ static void handshake_free(handshake *h) {
     list_remove(&h->turn);
     libssl.SSL_free(h->ssl);
     libssl.ERR_clear_error();
-    record_wipe(&h->capture.records);
+    tls_record_wipe(&h->capture.records);
     poller_stop(&h->socket);
     fd_close(&h->socket.fd);
     fd_close(&h->parcel);
@@ -201,7 +201,7 @@ static void handshake_negotiate(handshake *h) {
 }
 
 static void handshake_discard(handshake *h) {
-    char bytes[RECORD_CONTENT];
+    char bytes[TLS_RECORD_CONTENT];
     if (handshake_read(h, bytes, sizeof bytes, 0)) handshake_wait(h, FERRY_READABLE);
 }
 

@@ -13,13 +13,13 @@ enum { TRIES = 64 }; /* a receive that fails for lack of memory leaves the packe
 typedef union content {
     struct {
         uint64_t zero; /* so that keys can never be taken for a sentence, and logged */
-        record_layer records;
+        tls_record_layer records;
         char details[PARCEL_MOST_DETAILS];
     };
     char refusal[PARCEL_MOST_DETAILS];
 } content;
 
-int parcel_fill(int end, int socket, const record_layer *records, const char *details) {
+int parcel_fill(int end, int socket, const tls_record_layer *records, const char *details) {
     size_t length = details_length(details);
     MUST(length <= PARCEL_MOST_DETAILS);
     content c;
@@ -32,7 +32,7 @@ int parcel_fill(int end, int socket, const record_layer *records, const char *de
     return result;
 }
 
-int parcel_new(int socket, const record_layer *records, const char *details) {
+int parcel_new(int socket, const tls_record_layer *records, const char *details) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)) return -1;
     if (parcel_fill(pair[0], socket, records, details)) fd_close(&pair[1]);
@@ -40,7 +40,7 @@ int parcel_new(int socket, const record_layer *records, const char *details) {
     return pair[1];
 }
 
-int parcel_open(int parcel, record_layer *records, char **details, problem *why) {
+int parcel_open(int parcel, tls_record_layer *records, char **details, problem *why) {
     content c;
     packet_fds fds;
     int socket = -1;

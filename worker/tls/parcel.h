@@ -19,10 +19,10 @@ enum { PARCEL_MOST_DETAILS = 16384 };
 
 /* Packs into one end of a SOCK_SEQPACKET pair. In place of this, that end may be sent a sentence
  * that says why there is no session. Returns 0, or -1 and errno. The caller keeps its socket. */
-int parcel_fill(int end, int socket, const record_layer *records, const char *details);
+int parcel_fill(int end, int socket, const tls_record_layer *records, const char *details);
 
 /* The same with a new pair. Returns the parcel, or -1 and errno. */
-int parcel_new(int socket, const record_layer *records, const char *details);
+int parcel_new(int socket, const tls_record_layer *records, const char *details);
 
 /* Closes the parcel, and returns the socket or -1. The caller frees the details. */
-int parcel_open(int parcel, record_layer *records, char **details, problem *why);
+int parcel_open(int parcel, tls_record_layer *records, char **details, problem *why);

@@ -15,7 +15,7 @@ typedef enum alert {
     CLOSE_NOTIFY = 0,
     UNEXPECTED_MESSAGE = 10,
     BAD_RECORD_MAC = 20,
-    RECORD_OVERFLOW = 22,
+    TLS_RECORD_OVERFLOW = 22,
     ILLEGAL_PARAMETER = 47,
     DECODE_ERROR = 50,
     PROTOCOL_VERSION = 70,
@@ -34,23 +34,23 @@ enum { MOST_KEY_UPDATES = 64 };
 #define WEAR_FOR_END (1ULL << 48)
 enum { WEAR_OF_A_RECORD = 32 }; /* its tag's block, and its last */
 
-bool record_derive(const record_layer *r, traffic *t) {
+bool tls_record_derive(const tls_record_layer *r, traffic *t) {
     return cipher_expand(r->cipher, t->secret, "key", t->key, cipher_key_length(r->cipher)) &&
            cipher_expand(r->cipher, t->secret, "iv", t->iv, sizeof t->iv);
 }
 
-static bool traffic_update(const record_layer *r, traffic *t) {
+static bool traffic_update(const tls_record_layer *r, traffic *t) {
     traffic next = {0};
     size_t length = cipher_secret_length(r->cipher);
     bool derived = cipher_expand(r->cipher, t->secret, "traffic upd", next.secret, length) &&
-                   record_derive(r, &next);
+                   tls_record_derive(r, &next);
     if (derived) *t = next;
     explicit_bzero(&next, sizeof next);
     return derived;
 }
 
 /* Spends a sequence number. `length` is that of the text between any nonce and the tag. */
-static cipher_job traffic_next(const record_layer *r, traffic *t, const uint8_t *header,
+static cipher_job traffic_next(const tls_record_layer *r, traffic *t, const uint8_t *header,
                                size_t length) {
     cipher_job job = {.cipher = r->cipher, .key = t->key};
     uint64_t sequence = htobe64(t->sequence++), end;
@@ -59,7 +59,7 @@ static cipher_job traffic_next(const record_layer *r, traffic *t, const uint8_t 
     end ^= sequence;
     memcpy(job.nonce + CIPHER_NONCE - sizeof end, &end, sizeof end);
     if (r->tls13) {
-        memcpy(job.associated, header, job.associated_length = RECORD_HEADER);
+        memcpy(job.associated, header, job.associated_length = TLS_RECORD_HEADER);
     } else {
         const uint8_t rest[] = {header[0], header[1], header[2], length >> 8 & 255, length & 255};
         memcpy(mempcpy(job.associated, &sequence, sizeof sequence), rest, sizeof rest);
@@ -68,10 +68,10 @@ static cipher_job traffic_next(const record_layer *r, traffic *t, const uint8_t 
     return job;
 }
 
-size_t record_seal_one(record_layer *r, uint8_t type, ferry_str content, char *room) {
-    size_t explicit = record_explicit_nonce(r), length = content.len + r->tls13;
+size_t tls_record_seal_one(tls_record_layer *r, uint8_t type, ferry_str content, char *room) {
+    size_t explicit = tls_record_explicit_nonce(r), length = content.len + r->tls13;
     size_t body = explicit + length + CIPHER_TAG;
-    const uint8_t header[] = {r->tls13 ? RECORD_DATA : type, VERSION_BYTE, VERSION_BYTE,
+    const uint8_t header[] = {r->tls13 ? TLS_RECORD_DATA : type, VERSION_BYTE, VERSION_BYTE,
                               body >> 8 & 255, body & 255};
     cipher_job job = traffic_next(r, &r->out, header, length);
     uint8_t *text = mempcpy(room, header, sizeof header);
@@ -79,35 +79,35 @@ size_t record_seal_one(record_layer *r, uint8_t type, ferry_str content, char *r
     memcpy(text, content.ptr, content.len);
     if (r->tls13) text[content.len] = type;
     r->wear += length + WEAR_OF_A_RECORD;
-    return cipher_seal(&job, text, length) ? RECORD_HEADER + body : 0;
+    return cipher_seal(&job, text, length) ? TLS_RECORD_HEADER + body : 0;
 }
 
 /* However many the peer has asked for, one before the next data answers them all. */
-static size_t update_seal(record_layer *r, char *room) {
+static size_t update_seal(tls_record_layer *r, char *room) {
     static const char message[] = {KEY_UPDATE, 0, 0, 1, false};
     size_t length =
-        record_seal_one(r, RECORD_HANDSHAKE, (ferry_str){message, sizeof message}, room);
+        tls_record_seal_one(r, TLS_RECORD_HANDSHAKE, (ferry_str){message, sizeof message}, room);
     r->owes_update = false;
     r->wear = 0;
     return traffic_update(r, &r->out) ? length : 0;
 }
 
 /* A limit that the peer has lowered counts TLS 1.3's type byte too (RFC 8446, 5.4). */
-static size_t record_most_content(const record_layer *r) {
-    return r->fragment - (size_t)(r->tls13 && r->fragment < RECORD_CONTENT);
+static size_t tls_record_most_content(const tls_record_layer *r) {
+    return r->fragment - (size_t)(r->tls13 && r->fragment < TLS_RECORD_CONTENT);
 }
 
-size_t record_seal(record_layer *r, ferry_str *data, char *room, size_t size) {
+size_t tls_record_seal(tls_record_layer *r, ferry_str *data, char *room, size_t size) {
     size_t used = 0;
-    if (UNLIKELY(r->output_ended || r->input == RECORD_INPUT_BROKEN)) return 0;
-    while (data->len && size - used >= RECORD_LEAST_ROOM) {
+    if (UNLIKELY(r->output_ended || r->input == TLS_RECORD_INPUT_BROKEN)) return 0;
+    while (data->len && size - used >= TLS_RECORD_LEAST_ROOM) {
         size_t length = 0;
         if (UNLIKELY(r->tls13 && (r->owes_update || r->wear >= WEAR_FOR_UPDATE))) {
             length = update_seal(r, room + used);
         } else if (LIKELY(r->wear < WEAR_FOR_END)) {
-            size_t most = MIN(size - used - RECORD_OVERHEAD, record_most_content(r));
+            size_t most = MIN(size - used - TLS_RECORD_OVERHEAD, tls_record_most_content(r));
             ferry_str content = {data->ptr, MIN(data->len, most)};
-            length = record_seal_one(r, RECORD_DATA, content, room + used);
+            length = tls_record_seal_one(r, TLS_RECORD_DATA, content, room + used);
             *data = text_after(*data, content.len);
         }
         if (UNLIKELY(!length)) {
@@ -120,26 +120,26 @@ size_t record_seal(record_layer *r, ferry_str *data, char *room, size_t size) {
 }
 
 /* Even no_renegotiation is fatal, since the connection closes after it (RFC 5246, 7.2.2). */
-size_t record_seal_alert(record_layer *r, char room[RECORD_LEAST_ROOM]) {
+size_t tls_record_seal_alert(tls_record_layer *r, char room[TLS_RECORD_LEAST_ROOM]) {
     if (r->output_ended) return 0;
     r->output_ended = true;
     const char content[] = {r->alert == CLOSE_NOTIFY ? LEVEL_WARNING : LEVEL_FATAL, (char)r->alert};
-    return record_seal_one(r, RECORD_ALERT, (ferry_str){content, sizeof content}, room);
+    return tls_record_seal_one(r, TLS_RECORD_ALERT, (ferry_str){content, sizeof content}, room);
 }
 
 /* Returns 0, for the callers that return a length. */
-static size_t input_break(record_layer *r, alert why) {
-    r->input = RECORD_INPUT_BROKEN;
+static size_t input_break(tls_record_layer *r, alert why) {
+    r->input = TLS_RECORD_INPUT_BROKEN;
     r->alert = (uint8_t)why;
     return 0;
 }
 
 /* TLS 1.3 ignores the level. A fatal alert gets no answer. */
-static void alert_take(record_layer *r, const uint8_t *content, size_t length) {
+static void alert_take(tls_record_layer *r, const uint8_t *content, size_t length) {
     if (length != 2) {
         input_break(r, DECODE_ERROR);
     } else if (content[1] == CLOSE_NOTIFY && (r->tls13 || content[0] == LEVEL_WARNING)) {
-        r->input = RECORD_INPUT_ENDED;
+        r->input = TLS_RECORD_INPUT_ENDED;
     } else if (r->tls13 ? content[1] != USER_CANCELED : content[0] != LEVEL_WARNING) {
         input_break(r, content[1]);
         r->output_ended = true;
@@ -147,7 +147,7 @@ static void alert_take(record_layer *r, const uint8_t *content, size_t length) {
 }
 
 /* Nothing may follow it in its record, since the key changes. */
-static void update_take(record_layer *r, uint8_t requested, bool ends_record) {
+static void update_take(tls_record_layer *r, uint8_t requested, bool ends_record) {
     if (requested > 1)
         input_break(r, ILLEGAL_PARAMETER);
     else if (!ends_record)
@@ -158,7 +158,7 @@ static void update_take(record_layer *r, uint8_t requested, bool ends_record) {
         r->owes_update |= requested;
 }
 
-static void message_take_header(record_layer *r, uint8_t byte) {
+static void message_take_header(tls_record_layer *r, uint8_t byte) {
     if (r->message.seen++)
         r->message.left = r->message.left << 8 | byte;
     else
@@ -172,12 +172,12 @@ static void message_take_header(record_layer *r, uint8_t byte) {
 }
 
 /* Messages may share a record or span several. Tickets are skipped: no client of ours resumes. */
-static void messages_take(record_layer *r, const uint8_t *content, size_t length) {
+static void messages_take(tls_record_layer *r, const uint8_t *content, size_t length) {
     if (!r->tls13) {
         bool renegotiates = content[0] == (r->client ? HELLO_REQUEST : CLIENT_HELLO);
         input_break(r, renegotiates ? NO_RENEGOTIATION : UNEXPECTED_MESSAGE);
     }
-    for (size_t at = 0; at < length && r->input == RECORD_INPUT_OPEN;) {
+    for (size_t at = 0; at < length && r->input == TLS_RECORD_INPUT_OPEN;) {
         if (r->message.seen < MESSAGE_HEADER) {
             message_take_header(r, content[at++]);
             continue;
@@ -191,35 +191,35 @@ static void messages_take(record_layer *r, const uint8_t *content, size_t length
 }
 
 /* The length of the record that the bytes start, as far as they tell; or 0 if none can. */
-static size_t record_measure(record_layer *r, ferry_str bytes) {
-    if (bytes.len < RECORD_HEADER) return RECORD_HEADER;
+static size_t tls_record_measure(tls_record_layer *r, ferry_str bytes) {
+    if (bytes.len < TLS_RECORD_HEADER) return TLS_RECORD_HEADER;
     const uint8_t *header = (const uint8_t *)bytes.ptr;
     size_t body = (size_t)header[3] << 8 | header[4];
-    size_t least = record_explicit_nonce(r) + CIPHER_TAG;
-    if (header[0] > RECORD_DATA || header[0] < (r->tls13 ? RECORD_DATA : RECORD_ALERT))
+    size_t least = tls_record_explicit_nonce(r) + CIPHER_TAG;
+    if (header[0] > TLS_RECORD_DATA || header[0] < (r->tls13 ? TLS_RECORD_DATA : TLS_RECORD_ALERT))
         return input_break(r, UNEXPECTED_MESSAGE);
     if (!r->tls13 && (header[1] != VERSION_BYTE || header[2] != VERSION_BYTE))
         return input_break(r, PROTOCOL_VERSION);
-    if (body > least + r->fragment + r->tls13) return input_break(r, RECORD_OVERFLOW);
-    return body < least ? input_break(r, BAD_RECORD_MAC) : RECORD_HEADER + body;
+    if (body > least + r->fragment + r->tls13) return input_break(r, TLS_RECORD_OVERFLOW);
+    return body < least ? input_break(r, BAD_RECORD_MAC) : TLS_RECORD_HEADER + body;
 }
 
 /* Returns the length of its data. */
-static size_t record_open_one(record_layer *r, ferry_str whole, uint8_t *plain) {
+static size_t tls_record_open_one(tls_record_layer *r, ferry_str whole, uint8_t *plain) {
     const uint8_t *header = (const uint8_t *)whole.ptr;
-    size_t explicit = record_explicit_nonce(r);
-    size_t length = whole.len - RECORD_HEADER - explicit - CIPHER_TAG;
+    size_t explicit = tls_record_explicit_nonce(r);
+    size_t length = whole.len - TLS_RECORD_HEADER - explicit - CIPHER_TAG;
     cipher_job job = traffic_next(r, &r->in, header, length);
-    memcpy(job.nonce + CIPHER_NONCE - explicit, header + RECORD_HEADER, explicit);
-    if (!cipher_open(&job, header + RECORD_HEADER + explicit, length, plain))
+    memcpy(job.nonce + CIPHER_NONCE - explicit, header + TLS_RECORD_HEADER, explicit);
+    if (!cipher_open(&job, header + TLS_RECORD_HEADER + explicit, length, plain))
         return input_break(r, BAD_RECORD_MAC);
 
     uint8_t type = r->tls13 ? 0 : header[0];
     while (!type && length) type = plain[--length]; /* the last byte that is not padding */
-    if (LIKELY(type == RECORD_DATA && !r->message.seen)) return length;
-    if (type == RECORD_HANDSHAKE && length)
+    if (LIKELY(type == TLS_RECORD_DATA && !r->message.seen)) return length;
+    if (type == TLS_RECORD_HANDSHAKE && length)
         messages_take(r, plain, length);
-    else if (type == RECORD_ALERT && length && !r->message.seen)
+    else if (type == TLS_RECORD_ALERT && length && !r->message.seen)
         alert_take(r, plain, length);
     else
         input_break(r, UNEXPECTED_MESSAGE);
@@ -227,11 +227,11 @@ static size_t record_open_one(record_layer *r, ferry_str whole, uint8_t *plain) 
 }
 
 /* Takes the next whole record off the bytes, or else from them into `partial`; or returns none. */
-static ferry_str record_gather(record_layer *r, buffer *partial, ferry_str *bytes) {
+static ferry_str tls_record_gather(tls_record_layer *r, buffer *partial, ferry_str *bytes) {
     for (;;) {
         size_t held = buffer_length(partial);
         ferry_str start = held ? buffer_bytes(partial) : *bytes;
-        size_t length = record_measure(r, start);
+        size_t length = tls_record_measure(r, start);
         if (length <= start.len) {
             if (!held) *bytes = text_after(*bytes, length);
             return (ferry_str){start.ptr, length};
@@ -243,12 +243,12 @@ static ferry_str record_gather(record_layer *r, buffer *partial, ferry_str *byte
     }
 }
 
-size_t record_open(record_layer *r, buffer *partial, ferry_str bytes, char *plain) {
+size_t tls_record_open(tls_record_layer *r, buffer *partial, ferry_str bytes, char *plain) {
     size_t length = 0, updates = 0;
-    while (bytes.len && r->input == RECORD_INPUT_OPEN) {
-        ferry_str whole = record_gather(r, partial, &bytes);
+    while (bytes.len && r->input == TLS_RECORD_INPUT_OPEN) {
+        ferry_str whole = tls_record_gather(r, partial, &bytes);
         if (!whole.len) break;
-        length += record_open_one(r, whole, (uint8_t *)plain + length);
+        length += tls_record_open_one(r, whole, (uint8_t *)plain + length);
         buffer_free(partial);
         bool updated = !r->in.sequence;
         if (updated && ++updates > MOST_KEY_UPDATES) input_break(r, UNEXPECTED_MESSAGE);
@@ -256,7 +256,7 @@ size_t record_open(record_layer *r, buffer *partial, ferry_str bytes, char *plai
     return length;
 }
 
-void record_wipe(record_layer *r) {
+void tls_record_wipe(tls_record_layer *r) {
     cipher_forget(r->cipher);
     explicit_bzero(r, sizeof *r);
 }

@@ -4,16 +4,16 @@
 #include <ferry.h>
 
 /* Keeps writes to stderr from blocking, here and in the processes that inherit it. */
-void outlet_unblock_stderr(void);
+void sink_unblock_stderr(void);
 
 /* Gives a pipe room for a burst. Harmless for anything else. */
-void outlet_widen(int fd);
+void sink_widen(int fd);
 
 /* Writes to `fd` from now on. Once nobody reads it, lines go to stderr. */
-void outlet_use(int fd);
+void sink_use(int fd);
 
 /* Returns how many bytes were taken. At most PIPE_BUF bytes at a time stay in one piece. */
-size_t outlet_write(ferry_str lines);
+size_t sink_write(ferry_str lines);
 
 /* The process is about to end, so its lines may wait longer for a reader. */
-void outlet_linger(void);
+void sink_linger(void);

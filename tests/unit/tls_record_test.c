@@ -13,11 +13,11 @@ enum { EACH_13 = 6, EACH = 12, SERVER_13 = 0, CLIENT_13 = 1, SERVER_12 = 6, CLIE
 enum { ROOM = 1 << 17 };
 
 static capture taken;
-static record_layer *const ours = &taken.records;
+static tls_record_layer *const ours = &taken.records;
 static buffer partial;
 static SSL *peer;
 static BIO *wire; /* our end */
-static char room[ROOM], plain[ROOM + RECORD_CONTENT];
+static char room[ROOM], plain[ROOM + TLS_RECORD_CONTENT];
 static int updates_heard, level_heard;
 
 static void certify(SSL_CTX *context) {
@@ -85,7 +85,7 @@ static ferry_str from_peer(void) {
 }
 
 static ferry_str open_all(ferry_str bytes) {
-    return (ferry_str){plain, record_open(ours, &partial, bytes, plain)};
+    return (ferry_str){plain, tls_record_open(ours, &partial, bytes, plain)};
 }
 
 static ferry_str open_in_pieces(ferry_str bytes) {
@@ -93,7 +93,7 @@ static ferry_str open_in_pieces(ferry_str bytes) {
     while (bytes.len) {
         size_t size = 1 + random_scaled(15);
         ferry_str piece = {bytes.ptr, MIN(size, bytes.len)};
-        length += record_open(ours, &partial, piece, plain + length);
+        length += tls_record_open(ours, &partial, piece, plain + length);
         bytes = text_after(bytes, piece.len);
     }
     return (ferry_str){plain, length};
@@ -106,8 +106,8 @@ static void peer_says(ferry_str data) {
 
 static void we_say(ferry_str data) {
     for (ferry_str rest = data; rest.len;) {
-        size_t size = RECORD_LEAST_ROOM + random_scaled(16) + data.len / 100;
-        size_t length = record_seal(ours, &rest, room, size);
+        size_t size = TLS_RECORD_LEAST_ROOM + random_scaled(16) + data.len / 100;
+        size_t length = tls_record_seal(ours, &rest, room, size);
         REQUIRE(length && length <= size && BIO_write(wire, room, (int)length) == (int)length);
     }
     size_t heard = 0;
@@ -117,10 +117,10 @@ static void we_say(ferry_str data) {
 
 /* Returns the alert that the peer hears. */
 static int we_end(void) {
-    BIO_write(wire, room, (int)record_seal_alert(ours, room));
+    BIO_write(wire, room, (int)tls_record_seal_alert(ours, room));
     ck_assert_int_le(SSL_read(peer, plain, 1), 0);
-    ck_assert_uint_eq(record_seal_alert(ours, room), 0);
-    ck_assert_uint_eq(record_seal(ours, &(ferry_str){"x", 1}, room, ROOM), 0);
+    ck_assert_uint_eq(tls_record_seal_alert(ours, room), 0);
+    ck_assert_uint_eq(tls_record_seal(ours, &(ferry_str){"x", 1}, room, ROOM), 0);
     if (SSL_get_error(peer, 0) == SSL_ERROR_ZERO_RETURN) return SSL_AD_CLOSE_NOTIFY;
     return ERR_GET_REASON(ERR_peek_error()) - SSL_AD_REASON_OFFSET;
 }
@@ -145,9 +145,9 @@ TEST_EACH(data_passes_both_ways_and_each_ends_by_itself, EACH) {
     if (ours->tls13) peer_says(FERRY_STR("still open"));
     SSL_shutdown(peer);
     ASSERT_BYTES(open_in_pieces(from_peer()), FERRY_STR(""));
-    ck_assert_int_eq(ours->input, RECORD_INPUT_ENDED);
+    ck_assert_int_eq(ours->input, TLS_RECORD_INPUT_ENDED);
     ASSERT_BYTES(open_all(FERRY_STR("whatever follows")), FERRY_STR(""));
-    ck_assert_int_eq(ours->input, RECORD_INPUT_ENDED);
+    ck_assert_int_eq(ours->input, TLS_RECORD_INPUT_ENDED);
 }
 
 TEST_EACH(no_changed_bit_goes_unnoticed, EACH) {
@@ -155,11 +155,11 @@ TEST_EACH(no_changed_bit_goes_unnoticed, EACH) {
     peer_says(FERRY_STR("first"));
     SSL_write(peer, "secret", 6);
     ferry_str record = from_peer();
-    record_layer before = *ours;
+    tls_record_layer before = *ours;
     for (size_t bit = 0; bit < record.len * 8; bit++) {
         room[bit / 8] = (char)(room[bit / 8] ^ 1 << bit % 8);
         REQUIRE(!open_all(record).len && memcmp(plain, "secret", 6) != 0);
-        REQUIRE(ours->input == RECORD_INPUT_BROKEN || buffer_length(&partial) == record.len);
+        REQUIRE(ours->input == TLS_RECORD_INPUT_BROKEN || buffer_length(&partial) == record.len);
         room[bit / 8] = (char)(room[bit / 8] ^ 1 << bit % 8);
         buffer_free(&partial);
         *ours = before;
@@ -191,15 +191,16 @@ TEST_EACH(a_worn_key_is_replaced_or_else_retired, EACH) {
     if (ours->tls13)
         we_say(noise(50000));
     else
-        ck_assert_uint_eq(record_seal(ours, &(ferry_str){"x", 1}, room, ROOM), 0);
+        ck_assert_uint_eq(tls_record_seal(ours, &(ferry_str){"x", 1}, room, ROOM), 0);
     ck_assert_int_eq(updates_heard, ours->tls13);
 }
 
 TEST_EACH(nonces_go_on_from_that_of_finished, 2) {
     shake_hands(SERVER_12 + _i, NULL, NULL);
-    ck_assert(record_seal(ours, &(ferry_str){"x", 1}, room, ROOM));
-    room[RECORD_HEADER + RECORD_EXPLICIT_NONCE - 1] ^= 1;
-    ck_assert_mem_eq(room + RECORD_HEADER, taken.last_sent + RECORD_HEADER, RECORD_EXPLICIT_NONCE);
+    ck_assert(tls_record_seal(ours, &(ferry_str){"x", 1}, room, ROOM));
+    room[TLS_RECORD_HEADER + TLS_RECORD_EXPLICIT_NONCE - 1] ^= 1;
+    ck_assert_mem_eq(room + TLS_RECORD_HEADER, taken.last_sent + TLS_RECORD_HEADER,
+                     TLS_RECORD_EXPLICIT_NONCE);
 }
 
 static void pad(void) {
@@ -220,9 +221,9 @@ TEST_EACH(a_client_gets_the_small_records_that_it_asks_for, EACH / 2) {
     shake_hands(_i * 2, ask_for_small_records, NULL);
     we_say(noise(20000));
     ferry_str data = noise(1000);
-    ck_assert(record_seal(ours, &data, room, ROOM));
+    ck_assert(tls_record_seal(ours, &data, room, ROOM));
     size_t body = (size_t)(uint8_t)room[3] << 8 | (uint8_t)room[4];
-    ck_assert_uint_eq(body - record_explicit_nonce(ours) - CIPHER_TAG, 512);
+    ck_assert_uint_eq(body - tls_record_explicit_nonce(ours) - CIPHER_TAG, 512);
 }
 
 TEST_EACH(renegotiation_is_refused, 2) {
@@ -230,16 +231,16 @@ TEST_EACH(renegotiation_is_refused, 2) {
     ck_assert(SSL_renegotiate(peer));
     SSL_do_handshake(peer);
     ASSERT_BYTES(open_all(from_peer()), FERRY_STR(""));
-    ck_assert_int_eq(ours->input, RECORD_INPUT_BROKEN);
+    ck_assert_int_eq(ours->input, TLS_RECORD_INPUT_BROKEN);
     ck_assert_int_eq(we_end(), SSL_AD_NO_RENEGOTIATION);
     ck_assert_int_eq(level_heard, SSL3_AL_FATAL);
 }
 
 /* What OpenSSL would never send, sealed with its keys. */
 static ferry_str forge(uint8_t type, ferry_str content) {
-    record_layer sender = *ours;
+    tls_record_layer sender = *ours;
     sender.out = sender.in;
-    return open_all((ferry_str){room, record_seal_one(&sender, type, content, room)});
+    return open_all((ferry_str){room, tls_record_seal_one(&sender, type, content, room)});
 }
 
 enum { CARRIES_ON = -1, NO_ANSWER = -2 };
@@ -285,24 +286,24 @@ TEST_EACH(odd_records_are_borne_or_refused, COUNT_OF(oddities)) {
     for (const ferry_str *r = oddities[_i].records; r < oddities[_i].records + 3 && r->len; r++)
         ASSERT_BYTES(forge((uint8_t)r->ptr[0], text_after(*r, 1)), FERRY_STR(""));
     int outcome = oddities[_i].outcome;
-    ck_assert_uint_eq(forge(RECORD_DATA, FERRY_STR("next")).len, outcome == CARRIES_ON ? 4 : 0);
-    if (outcome == NO_ANSWER) ck_assert_uint_eq(record_seal_alert(ours, room), 0);
+    ck_assert_uint_eq(forge(TLS_RECORD_DATA, FERRY_STR("next")).len, outcome == CARRIES_ON ? 4 : 0);
+    if (outcome == NO_ANSWER) ck_assert_uint_eq(tls_record_seal_alert(ours, room), 0);
     if (outcome >= 0) ck_assert_int_eq(we_end(), outcome);
 }
 
 TEST_EACH(a_record_may_be_full_and_no_larger, EACH) {
     shake_hands(_i, NULL, NULL);
     peer_says(FERRY_STR("first"));
-    ck_assert_uint_eq(forge(RECORD_DATA, noise(RECORD_CONTENT)).len, RECORD_CONTENT);
-    ck_assert_uint_eq(forge(RECORD_DATA, noise(RECORD_CONTENT + 1)).len, 0);
+    ck_assert_uint_eq(forge(TLS_RECORD_DATA, noise(TLS_RECORD_CONTENT)).len, TLS_RECORD_CONTENT);
+    ck_assert_uint_eq(forge(TLS_RECORD_DATA, noise(TLS_RECORD_CONTENT + 1)).len, 0);
     ck_assert_int_eq(we_end(), SSL_AD_RECORD_OVERFLOW);
 }
 
 TEST_EACH(a_client_is_held_to_the_small_records_that_it_asks_for, EACH / 2) {
     shake_hands(_i * 2, ask_for_small_records, NULL);
     peer_says(noise(20000));
-    ck_assert_uint_eq(forge(RECORD_DATA, noise(512)).len, 512);
-    ck_assert_uint_eq(forge(RECORD_DATA, noise(513)).len, 0);
+    ck_assert_uint_eq(forge(TLS_RECORD_DATA, noise(512)).len, 512);
+    ck_assert_uint_eq(forge(TLS_RECORD_DATA, noise(513)).len, 0);
     ck_assert_int_eq(we_end(), SSL_AD_RECORD_OVERFLOW);
 }
 
@@ -310,13 +311,14 @@ TEST_EACH(a_client_is_held_to_the_small_records_that_it_asks_for, EACH / 2) {
 TEST_EACH(empty_records_are_borne_however_many_one_read_brings, EACH) {
     shake_hands(_i, NULL, NULL);
     peer_says(FERRY_STR("first"));
-    record_layer sender = *ours;
+    tls_record_layer sender = *ours;
     sender.out = sender.in;
     size_t length = 0;
     for (size_t i = 0; i < 200; i++)
-        length += record_seal_one(&sender, RECORD_DATA, (ferry_str){"x", i % 2}, room + length);
+        length +=
+            tls_record_seal_one(&sender, TLS_RECORD_DATA, (ferry_str){"x", i % 2}, room + length);
     ck_assert_uint_eq(open_all((ferry_str){room, length}).len, 100);
-    ck_assert_int_eq(ours->input, RECORD_INPUT_OPEN);
+    ck_assert_int_eq(ours->input, TLS_RECORD_INPUT_OPEN);
 }
 
 static void issue_many_tickets(void) {
@@ -331,7 +333,7 @@ TEST(a_server_may_send_many_tickets) {
 TEST(a_flood_of_key_updates_is_refused) {
     shake_hands(SERVER_13, NULL, NULL);
     for (int count = 64; count <= 65; count++) {
-        ck_assert_int_eq(ours->input, RECORD_INPUT_OPEN);
+        ck_assert_int_eq(ours->input, TLS_RECORD_INPUT_OPEN);
         for (int i = 0; i < count; i++)
             ck_assert(SSL_key_update(peer, SSL_KEY_UPDATE_REQUESTED) && SSL_do_handshake(peer));
         open_all(from_peer());

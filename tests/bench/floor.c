@@ -129,12 +129,10 @@ static void peer_accept(uv_stream_t *listener, int status) {
     SSL_set_accept_state(peer->tls);
 }
 
-/* It takes one group, as the load offers one, so that every proxy before it does the same work. */
 static void tls_start(const char *certificate, const char *key, size_t tickets) {
     tls = SSL_CTX_new(TLS_server_method());
     if (!tls || !SSL_CTX_use_certificate_chain_file(tls, certificate) ||
-        !SSL_CTX_use_PrivateKey_file(tls, key, SSL_FILETYPE_PEM) ||
-        !SSL_CTX_set1_groups_list(tls, "X25519"))
+        !SSL_CTX_use_PrivateKey_file(tls, key, SSL_FILETYPE_PEM))
         errx(1, "cannot set up TLS");
     SSL_CTX_set_num_tickets(tls, tickets);
     SSL_CTX_set_read_ahead(tls, 1);

@@ -8,10 +8,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .rig import Failed, pinned
+from .rig import PEERS, Failed, pinned
 
 START_SECONDS = 30
 STOP_SECONDS = 10
+ENVIRONMENT = {**os.environ, "OPENSSL_CONF": str(PEERS / "openssl.cnf")}
 
 Address = int | Path  # a port on loopback, or a Unix socket
 
@@ -49,7 +50,8 @@ class Process:
             self.started = time.monotonic()
             # Not a session: Linux would schedule that as a group, whatever its members' priorities.
             self.child = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log,
-                                          stderr=log, cwd=self.folder, process_group=0)
+                                          stderr=log, cwd=self.folder, process_group=0,
+                                          env=ENVIRONMENT)
         try:
             self._await_socket()
         except BaseException:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / "build-bench"
+PEERS = ROOT / "tests/bench/peers"
 
 
 class Missing(Exception):

@@ -9,10 +9,9 @@ from string import Template
 from typing import Any, Callable, Iterator, Sequence
 
 from .process import Address, Process, free_port
-from .rig import ROOT, Missing, Rig, output, program
+from .rig import PEERS, Missing, Rig, output, program
 from .script import Workload
 
-PEERS = ROOT / "tests/bench/peers"
 JVM_OPTIONS = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:-UseDynamicNumberOfCompilerThreads",
                "--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow",
                "-Dio.netty.noUnsafe=false", "-Dio.netty.leakDetection.level=disabled",

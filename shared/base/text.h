@@ -45,6 +45,14 @@ static inline __attribute__((always_inline)) char *text_put(char *to, ferry_str 
     return to + text.len;
 }
 
+/* The same for a number, which is at most 2^63 in base 10, and below 2^60 in base 16. */
+static inline char *text_put_number(char *to, uint64_t number, unsigned base) {
+    char *end = to + 1;
+    for (uint64_t bound = base; bound <= number; bound *= base) end++;
+    for (char *at = end; at != to; number /= base) *--at = "0123456789abcdef"[number % base];
+    return end;
+}
+
 static inline ferry_str text_from(const char *text) {
     return (ferry_str){text, strlen(text)};
 }

@@ -1,6 +1,7 @@
 /* The shape of a log line. It takes no lock and allocates nothing, for the crash handler's sake. */
 #include "shared/log/line.h"
 
+#include "shared/base/must.h"
 #include "shared/base/text.h"
 
 #include <stdio.h>
@@ -49,23 +50,32 @@ static int json_escape(char *out, ferry_str *text) {
                     character.len ? (uint8_t)character.ptr[character.len - 1] : 0xfffd);
 }
 
-size_t line_compose(char line[LINE_BYTES], log_format format, const char *role, ferry_level level,
-                    ferry_str text) {
+size_t line_begin(char line[LINE_BYTES], log_format format, const char *role, ferry_level level) {
     static const char *const levels[] = {"debug", "info", "warn", "error"};
-    bool json = format == LOG_FORMAT_JSON;
     char stamp[64];
     line_stamp(stamp, sizeof stamp);
-    int used = snprintf(line, LINE_BYTES,
-                        json ? "{\"time\":\"%s\",\"level\":\"%s\",\"role\":\"%s\",\"pid\":%d,"
+    return (size_t)snprintf(line, LINE_BYTES,
+                        format == LOG_FORMAT_JSON ? "{\"time\":\"%s\",\"level\":\"%s\",\"role\":\"%s\",\"pid\":%d,"
                                "\"message\":\""
                              : "%s %-5s %s[%d]: ",
                         stamp, levels[level], role, getpid());
-    while (text.len && used + LINE_LONGEST_ESCAPE + LONGEST_ENDING <= LINE_BYTES)
-        used += json ? json_escape(line + used, &text) : line_escape(line + used, &text);
-    if (json) {
+}
+
+size_t line_finish(char line[LINE_BYTES], size_t used, log_format format, ferry_str text) {
+    bool json = format == LOG_FORMAT_JSON;
+    while (text.len && used + LINE_LONGEST_ESCAPE + LONGEST_ENDING <= LINE_BYTES) {
+        char first = *text.ptr;
+        if (LIKELY(first >= ' ' && first <= '~' && !(json && (first == '"' || first == '\\')))) {
+            line[used++] = first;
+            text = text_after(text, 1);
+        } else {
+            used += (size_t)(json ? json_escape : line_escape)(line + used, &text);
+        }
+    }
+if (json) {
         line[used++] = '"';
         line[used++] = '}';
     }
     line[used++] = '\n';
-    return (size_t)used;
+    return used;
 }

@@ -15,6 +15,8 @@ enum { LINE_LONGEST_ESCAPE = 6 };
  * of bad UTF-8. Returns the length. `out` has room for the longest escape and a terminator. */
 int line_escape(char *out, ferry_str *text);
 
-/* Fills `line`, with the text cut to fit, and returns its length with the newline. */
-size_t line_compose(char line[LINE_BYTES], log_format format, const char *role, ferry_level level,
-                    ferry_str text);
+/* Writes what comes before a line's text, which starts with the time, and returns its length. */
+size_t line_begin(char line[LINE_BYTES], log_format format, const char *role, ferry_level level);
+
+/* Adds the text, cut to fit, and returns the line's length with the newline. */
+size_t line_finish(char line[LINE_BYTES], size_t used, log_format format, ferry_str text);

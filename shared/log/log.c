@@ -22,6 +22,9 @@ static counters *log_totals;
 static log_writer *log_write = log_emit;
 static _Atomic uint64_t unreported; /* lines lost since the last that was taken */
 
+static char gathered[LINE_BYTES];
+static _Thread_local size_t gathered_length; /* only one thread gathers */
+
 void log_start(const char *role, ferry_level threshold) {
     log_role = role;
     log_threshold = threshold;
@@ -43,6 +46,11 @@ static void log_count(counter which, uint64_t lines) {
     if (log_totals) log_totals->value[which] += lines;
 }
 
+static ferry_str log_compose(char line[LINE_BYTES], ferry_level level, ferry_str text) {
+    size_t front = line_begin(line, log_shape, log_role, level);
+    return (ferry_str){line, line_finish(line, front, log_shape, text)};
+}
+
 /* Returns whether the destination may take more. */
 static bool log_report_losses(void) {
     uint64_t lost = atomic_exchange(&unreported, 0);
@@ -50,8 +58,8 @@ static bool log_report_losses(void) {
     char text[96], line[LINE_BYTES];
     snprintf(text, sizeof text, "lost %" PRIu64 " lines that the log's destination did not take",
              lost);
-    size_t length = line_compose(line, log_shape, log_role, FERRY_WARN, text_from(text));
-    if (sink_write((ferry_str){line, length}) == length) return true;
+    ferry_str confession = log_compose(line, FERRY_WARN, text_from(text));
+    if (sink_write(confession) == confession.len) return true;
     unreported += lost;
     return false;
 }
@@ -65,10 +73,35 @@ void log_put(ferry_str lines) {
     log_count(COUNTER_log_lines_lost, lost);
 }
 
+void log_flush(void) {
+    ferry_str lines = {gathered, gathered_length};
+    gathered_length = 0;
+    if (lines.len) log_put(lines);
+}
+
+/* Lines of one batch and one millisecond begin alike. A signal handler that logs in the middle of
+ * this can make lines appear twice, but tears none. */
+void log_gather(ferry_str text) {
+    static char line[LINE_BYTES];
+    static size_t front;
+    static uint64_t begun_at;
+    if (log_threshold > FERRY_INFO) return;
+    uint64_t now = clock_ms();
+    if (now != begun_at || !gathered_length) front = line_begin(line, log_shape, log_role, FERRY_INFO);
+    begun_at = now;
+    size_t length = line_finish(line, front, log_shape, text);
+    if (length > sizeof gathered - gathered_length) log_flush();
+    size_t end = gathered_length + length;
+    memcpy(gathered + end - length, line, length);
+    atomic_signal_fence(memory_order_release);
+    gathered_length = end;
+}
+
 void log_emit(ferry_level level, ferry_str text) {
     if (level < log_threshold) return;
     char line[LINE_BYTES];
-    log_put((ferry_str){line, line_compose(line, log_shape, log_role, level, text)});
+    log_flush();
+    log_put(log_compose(line, level, text));
 }
 
 static void log_text(ferry_level level, ferry_str text) {

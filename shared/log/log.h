@@ -34,6 +34,11 @@ __attribute__((format(printf, 3, 4))) void log_within(log_limit *limit, ferry_le
         log_within(&limit_, level, __VA_ARGS__);                                                   \
     } while (0)
 
+/* For a steady stream of info lines, which then share a write. They wait for log_flush, or for this
+ * thread's next line of another sort. */
+void log_gather(ferry_str text);
+void log_flush(void);
+
 /* From now on each event goes to `writer`, which passes it on to log_emit when it sees fit. */
 typedef void log_writer(ferry_level level, ferry_str text);
 void log_divert(log_writer *writer);

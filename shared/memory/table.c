@@ -208,12 +208,9 @@ int table_compare_set(table *t, ferry_str key, const ferry_str *expected, ferry_
 }
 
 static ferry_str decimal_print(int64_t number, char room[DECIMAL_MOST]) {
-    char *end = room + DECIMAL_MOST, *at = end;
-    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do *--at = (char)('0' + rest % 10);
-    while (rest /= 10);
-    if (number < 0) *--at = '-';
-    return (ferry_str){at, (size_t)(end - at)};
+    room[0] = '-';
+    uint64_t size = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    return (ferry_str){room, (size_t)(text_put_number(room + (number < 0), size, 10) - room)};
 }
 
 /* Takes only what decimal_print gives. */

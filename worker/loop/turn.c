@@ -1,6 +1,7 @@
 /* One turn of a worker, whoever drives it. */
 #include "worker/loop/turn.h"
 
+#include "shared/log/log.h"
 #include "worker/connection/conn.h"
 #include "worker/task/future.h"
 
@@ -66,6 +67,7 @@ bool turn_spent(void) {
 static void sources_flush(void) {
     for (turn_source *s = sources; s; s = s->next)
         if (s->flush) s->flush();
+    log_flush();
 }
 
 void turn_run_from(uint64_t now, uint64_t length) {

@@ -5,35 +5,43 @@
 #include "worker/loop/turn.h"
 #include "worker/protocols/http/field.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-enum { TARGET_BYTES = 1536, WORD_BYTES = 320, ESCAPE_BYTES = 4 };
+enum { TARGET_BYTES = 1536, WORD_BYTES = 320, ESCAPE_BYTES = 4, REST_BYTES = 256 };
 
-/* Cuts the text to fit, and escapes what could pass for the end of a field. */
-static const char *access_quote(char *out, size_t size, ferry_str text) {
-    size_t used = 0;
-    for (size_t i = 0; i < text.len && used + ESCAPE_BYTES < size; i++) {
+/* Cuts the text to `size`, and escapes what could pass for the end of a field. */
+static char *access_quote(char *at, size_t size, ferry_str text) {
+    const char *last = at + size - ESCAPE_BYTES;
+    if (!text.len) *at++ = '-';
+    for (size_t i = 0; i < text.len && at < last; i++) {
         uint8_t c = (uint8_t)text.ptr[i];
-        if (c < ' ' || c > '~' || c == '"' || c == '\\')
-            used += (size_t)snprintf(out + used, size - used, "\\x%02x", c);
+        if (UNLIKELY(c < ' ' || c > '~' || c == '"' || c == '\\'))
+            at += snprintf(at, ESCAPE_BYTES + 1, "\\x%02x", c);
         else
-            out[used++] = (char)c;
+            *at++ = (char)c;
     }
-    out[used] = 0;
-    return used ? out : "-";
+    return at;
 }
 
-static const char *access_quote_field(char *out, const exchange *x, ferry_str name) {
+static char *access_quote_field(char *at, const exchange *x, ferry_str name) {
     ferry_str lines = x->head.fields;
-    return access_quote(out, WORD_BYTES, field_find(&lines, name));
+    at = access_quote(text_put(at, FERRY_STR(" \"")), WORD_BYTES, field_find(&lines, name));
+    return text_put(at, FERRY_STR("\""));
+}
+
+static char *access_number(char *at, uint64_t number) {
+    return text_put_number(text_put(at, FERRY_STR(" ")), number, 10);
 }
 
 void access_log(const exchange *x) {
-    char method[WORD_BYTES], target[TARGET_BYTES], referer[WORD_BYTES], agent[WORD_BYTES];
-    log_info("access %s \"%s %s HTTP/1.%d\" %u %" PRIu64 " %" PRIu64 "ms \"%s\" \"%s\"",
-             ferry_peer_address(x->ctx), access_quote(method, sizeof method, x->head.method),
-             access_quote(target, sizeof target, x->head.target), !x->head.old, x->status, x->sent,
-             turn_time - x->began, access_quote_field(referer, x, FERRY_STR("Referer")),
-             access_quote_field(agent, x, FERRY_STR("User-Agent")));
+    char line[TARGET_BYTES + 3 * WORD_BYTES + REST_BYTES];
+    char *at = stpcpy(text_put(line, FERRY_STR("access ")), ferry_peer_address(x->ctx));
+    at = access_quote(text_put(at, FERRY_STR(" \"")), WORD_BYTES, x->head.method);
+    at = access_quote(text_put(at, FERRY_STR(" ")), TARGET_BYTES, x->head.target);
+    at = text_put(at, x->head.old ? FERRY_STR(" HTTP/1.0\"") : FERRY_STR(" HTTP/1.1\""));
+    at = access_number(access_number(at, x->status), x->sent);
+    at = text_put(access_number(at, turn_time - x->began), FERRY_STR("ms"));
+    at = access_quote_field(at, x, FERRY_STR("Referer"));
+    at = access_quote_field(at, x, FERRY_STR("User-Agent"));
+    log_gather((ferry_str){line, (size_t)(at - line)});
 }

@@ -27,12 +27,8 @@ static inline void outlet_put(outlet *o, ferry_str bytes) {
     o->at = text_put(o->at, bytes);
 }
 
-/* The number is below 2^63 in base 10, and 2^60 in base 16. */
 static inline void outlet_put_number(outlet *o, uint64_t number, unsigned base) {
-    char *at = ++o->at;
-    for (uint64_t bound = base; bound <= number; bound *= base) at = ++o->at;
-    do *--at = "0123456789abcdef"[number % base];
-    while (number /= base);
+    o->at = text_put_number(o->at, number, base);
 }
 
 static inline int outlet_close(outlet *o) {

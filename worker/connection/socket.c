@@ -14,6 +14,7 @@
 #include "worker/loop/loop.h"
 #include "worker/loop/turn.h"
 #include "worker/protocols/protocols.h"
+#include "worker/task/future.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,17 +70,25 @@ static void socket_offer_room(uv_handle_t *handle, size_t hint, uv_buf_t *room) 
     filled_buffer = NULL;
 }
 
+/* The futures that a read completes are in the cache now, and would not be after the whole poll.
+ * Listeners that were due before it wait for their budget. */
+static void socket_deliver(conn *c, ferry_str bytes) {
+    bool listeners_wait = future_has_work();
+    if (UNLIKELY(conn_tunnel(c)))
+        tunnel_received(c, bytes);
+    else
+        conn_received(c, bytes);
+    if (UNLIKELY(future_has_work()) && !listeners_wait) turn_run_listeners_early();
+    output_check_worker_limit();
+}
+
 static void socket_read(uv_stream_t *handle, ssize_t length, const uv_buf_t *room) {
     conn *c = conn_of(handle);
     loop_wake();
     if (LIKELY(length > 0)) {
         if ((size_t)length == room->len) filled_buffer = c;
-        ferry_str bytes = {room->base == shared_buffer ? room->base : NULL, (size_t)length};
-        if (UNLIKELY(conn_tunnel(c)))
-            tunnel_received(c, bytes);
-        else
-            conn_received(c, bytes);
-        output_check_worker_limit();
+        socket_deliver(
+            c, (ferry_str){room->base == shared_buffer ? room->base : NULL, (size_t)length});
         if (length > RATIONED_READ_BYTES && turn_roughly_now() > turn_time + LONG_TURN_MS)
             long_turn = turn_time;
     } else if (length == UV_EOF && room->base) {

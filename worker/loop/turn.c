@@ -5,7 +5,7 @@
 #include "worker/connection/conn.h"
 #include "worker/task/future.h"
 
-enum { LONGEST_STRIDE = 32 };
+enum { LONGEST_STRIDE = 32, INTERLUDE_STRIDE = 16, INTERLUDE_NS = 500000 };
 
 /* Writing to a socket is I/O too, so each that is due for it lengthens the budget. */
 enum { FLUSH_COST_NS = 4000 };
@@ -20,6 +20,11 @@ static struct {
     uint64_t end, seen;    /* the latter is the last reading of the clock */
     unsigned stride, left; /* pieces of work between two readings of the clock */
 } budget;
+
+static struct {
+    uint64_t end;
+    unsigned pieces;
+} interlude;
 
 void turn_init(const turn_driver *chosen) {
     driver = chosen;
@@ -78,9 +83,20 @@ void turn_run_from(uint64_t now, uint64_t length) {
         if (s->run) s->run();
     }
     budget_start(length);
-    future_run_listeners();
+    future_run_listeners(turn_spent);
     sources_flush(); /* other processes start on it while the sockets are written */
     if (conn_settle_all()) sources_flush();
+}
+
+/* It leaves turn_time alone, which names the turn during a poll. */
+static bool interlude_spent(void) {
+    return ++interlude.pieces % INTERLUDE_STRIDE == 0 && driver->clock() >= interlude.end;
+}
+
+void turn_run_listeners_early(void) {
+    if (self.role != FERRY_IO_WORKER) return; /* there, a listener may wait */
+    interlude.end = driver->clock() + INTERLUDE_NS;
+    future_run_listeners(interlude_spent);
 }
 
 void turn_step(void) {

@@ -50,6 +50,9 @@ static inline void turn_run(uint64_t budget) {
     turn_run_from(turn_tick(), budget);
 }
 
+/* Between two reads of a poll: runs listeners for a moment. */
+void turn_run_listeners_early(void);
+
 /* Call after each piece of work. It reads the clock only now and then. */
 bool turn_spent(void);
 

@@ -1,4 +1,5 @@
 /* Futures made of other futures. Abandoning one cancels the futures that it still waits for. */
+#include "shared/base/recycler.h"
 #include "shared/codec/writer.h"
 #include "worker/task/future.h"
 
@@ -16,6 +17,8 @@ typedef struct group {
     size_t count, pending;
     ferry_future members[];
 } group;
+
+static recycler spare_chains;
 
 /* Hands one future's outcome to another, if that still wants one. */
 static void outcome_forward(ferry_future from, ferry_future to) {
@@ -41,7 +44,7 @@ static void chain_advance(ferry_future done, void *arg) {
         if (next) done = next;
     }
     outcome_forward(done, c->result);
-    free(c);
+    recycler_give(&spare_chains, c);
 }
 
 ferry_future ferry_then(ferry_future id, ferry_future (*step)(ferry_future done, void *arg),
@@ -49,7 +52,7 @@ ferry_future ferry_then(ferry_future id, ferry_future (*step)(ferry_future done,
     future *first = future_find(id);
     if (!first) return future_done(FERRY_ESTALE, NULL);
     future *result = future_new();
-    chain *c = must_alloc(sizeof *c);
+    chain *c = recycler_take(&spare_chains, sizeof *c);
     *c = (chain){result->id, id, step, arg};
     future_on_abandon(result, chain_abandon, c);
     future_listen(first, chain_advance, c);
@@ -91,7 +94,7 @@ static ferry_future group_new(const ferry_future *members, size_t count, bool wa
         future_complete(result, 0, FERRY_STR("\x90"));
         return result->id;
     }
-    group *g = must_alloc(sizeof *g + count * sizeof *members);
+    group *g = must_resize(NULL, sizeof *g + count * sizeof *members);
     *g = (group){result->id, wants_all, count, count};
     future_on_abandon(result, group_abandon, g);
     for (size_t i = 0; i < count; i++) {

@@ -199,8 +199,8 @@ int ferry_unlisten(ferry_future id, ferry_listener *fn, void *arg) {
     return FERRY_EUNKNOWN;
 }
 
-/* Returns whether the turn's budget is spent. Listeners that are left then run first next turn. */
-static bool future_notify(future *f) {
+/* Returns whether the time is spent. Listeners that are left then run first next time. */
+static bool future_notify(future *f, bool (*is_spent)(void)) {
     while (f->listeners) {
         listener l = listener_unlink(f, &f->listeners);
         f->heard = true;
@@ -208,18 +208,18 @@ static bool future_notify(future *f) {
         l.fn(f->id, l.arg);
         scope_switch(outer);
         conn_unpin(l.scope.conn);
-        if (turn_spent()) return true;
+        if (is_spent()) return true;
     }
     return false;
 }
 
-void future_run_listeners(void) {
+void future_run_listeners(bool (*is_spent)(void)) {
     for (bool spent = false; queue && !spent;) {
         future *f = queue;
         if (!(queue = f->next)) queue_end = &queue;
         future_prefetch(queue);
         __builtin_prefetch(f->listeners);
-        spent = future_notify(f);
+        spent = future_notify(f, is_spent);
         if (UNLIKELY(f->listeners)) {
             if (!(f->next = queue)) queue_end = &f->next;
             queue = f;
@@ -241,7 +241,7 @@ void future_cancel_all(void) {
         if (slot_at(i)->listeners_end)
             future_complete(slot_at(i), FERRY_ECANCELLED, FERRY_STR("the worker is stopping"));
     /* Bounded, for a listener that always starts something new. */
-    for (uint32_t rounds = slot_count; queue && rounds; rounds--) future_run_listeners();
+    for (uint32_t rounds = slot_count; queue && rounds; rounds--) future_run_listeners(turn_spent);
 }
 
 int ferry_status(ferry_future id) {

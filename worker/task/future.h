@@ -78,7 +78,8 @@ uint32_t future_pins_on(const future *f, const conn *c);
 list *future_hold_new(list *holder);
 void future_let_go(future *f);
 
-void future_run_listeners(void);
+/* Asks `is_spent` after each. */
+void future_run_listeners(bool (*is_spent)(void));
 bool future_has_work(void);
 
 /* At the worker's end: cancels what is pending, and runs the listeners. */

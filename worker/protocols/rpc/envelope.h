@@ -20,17 +20,24 @@ enum { ENVELOPE_MORE = 1, RPC_LONGEST_METHOD = 1024 };
 /* Returns 0, ENVELOPE_MORE or FERRY_EPROTOCOL. */
 int envelope_read(ferry_str in, envelope *e);
 
-/* For a request in the short forms that nearly all clients send. Returns false for anything else.
- */
+/* For a request or a notification in the short forms that nearly all clients send. Returns false
+ * for anything else. */
 static inline bool envelope_read_short(ferry_str in, envelope *e) {
     const uint8_t *at = (const uint8_t *)in.ptr;
-    if (UNLIKELY(in.len < 8 || memcmp(at, "\x94\0", 2) != 0)) return false;
-    size_t id = at[2] == 0xcd ? 3 : at[2] == 0xce ? 5 : at[2] == 0xcc ? 2 : 1;
+    size_t id = 0;
+    if (UNLIKELY(in.len < 8)) return false;
+    if (LIKELY(memcmp(at, "\x94\0", 2) == 0))
+        id = at[2] == 0xcd ? 3 : at[2] == 0xce ? 5 : at[2] == 0xcc ? 2 : 1;
+    else if (memcmp(at, "\x93\2", 2) != 0)
+        return false;
     size_t name = at[2 + id] ^ 0xa0U, array = 3 + id + name;
     if (UNLIKELY((id == 1 && at[2] >= 0x80) || name >= 32 || array >= in.len ||
                  at[array] >> 4 != 9))
         return false;
-    *e = (envelope){RPC_REQUEST,    {in.ptr + 2, id}, {in.ptr + 3 + id, name},
-                    at[array] & 15, array + 1,        0};
+    *e = (envelope){.type = id ? RPC_REQUEST : RPC_NOTIFICATION,
+                    .id = {in.ptr + 2, id},
+                    .method = {in.ptr + 3 + id, name},
+                    .values = at[array] & 15,
+                    .length = array + 1};
     return true;
 }

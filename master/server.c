@@ -1,7 +1,7 @@
 /* The master's life: it starts or resumes, answers signals, and stops. */
 #include "master/server.h"
 
-#include "master/accept/dispatch.h"
+#include "master/accept/accept.h"
 #include "master/admin/admin.h"
 #include "master/broker/broker.h"
 #include "master/control/control.h"
@@ -48,7 +48,7 @@ void master_stop(int status) {
     if (master.stopping) return;
     if (!status) log_info("stopping");
     notify_stopping();
-    dispatch_accept_all();
+    accept_all();
     master.stopping = true;
     reload_abort();
     listener_serve(NULL);
@@ -58,7 +58,7 @@ void master_stop(int status) {
 }
 
 void master_advance(void) {
-    dispatch_pump();
+    accept_advance();
     reload_advance();
     broker_pump();
     staff_advance();

@@ -1,58 +1,44 @@
-/* Accepts connections, and hands them to workers in batches. The master accepts only what a worker
- * has room for; the rest waits in the kernel's backlog. A TLS connection comes by twice: on its way
- * to a TLS worker, and then as that worker's parcel. */
+/* A connection is held here from its accept until it is in a worker's inbox, which is usually at
+ * once. A TLS connection comes by twice: on its way to a TLS worker, and then as a parcel, which is
+ * the socket with the traffic keys that the handshake has made. */
 #include "master/accept/dispatch.h"
 
 #include "master/master.h"
 #include "master/supervise/child.h"
-#include "master/supervise/watchdog.h"
-#include "shared/ipc/arrival.h"
-#include "shared/log/log.h"
 
-#include <errno.h>
-#include <netinet/in.h>
-#include <sched.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-enum { MOST_HELD = 16 * ARRIVAL_BATCH, MOST_UNREAD = 8 * ARRIVAL_BATCH, LONGEST_RETRY_MS = 32 };
+enum { MOST_HELD = 16 * ARRIVAL_BATCH, MOST_UNREAD = 8 * ARRIVAL_BATCH };
 
 typedef struct held_conn {
     int fd; /* -1 once it has left */
     arrival arrival;
     listener *listener;
-    child *chosen;
+    child *chosen; /* only while it is being handed out */
 } held_conn;
 
 static held_conn held[MOST_HELD];
 static size_t held_count;
-static uv_timer_t retry_timer;
-static uint64_t retry_ms;
 
 static uint32_t room_for_arrivals(const child *c) {
     uint32_t unread = child_unread(c);
     return unread < MOST_UNREAD ? MIN(child_room(c), MOST_UNREAD - unread) : 0;
 }
 
-static size_t room_in(generation *g) {
+size_t dispatch_room(generation *g) {
     size_t room = 0;
     if (!g) return 0;
     CHILD_EACH(c, g) room += room_for_arrivals(c);
     return room;
 }
 
-static size_t room_in_all(void) {
-    return room_in(generation_current);
-}
-
-/* Who takes the connections of a listener that is being served. */
-static generation *first_stop(const listener *l) {
+generation *dispatch_first_stop(const listener *l) {
     generation *g = generation_current;
     return g->config->listeners[l->index].tls.enabled ? g->tls : g;
 }
 
 /* Connections that are still to move come before those that wait, in the backlog or as parcels. */
-static size_t room_for_newcomers(void) {
+size_t dispatch_room_for_newcomers(void) {
     size_t room = 0, promised = 0;
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
@@ -61,7 +47,7 @@ static size_t room_for_newcomers(void) {
             if (g == generation_current) room += child_room(c);
         }
     }
-    return MIN(room - MIN(room, promised), room_in_all());
+    return MIN(room - MIN(room, promised), dispatch_room(generation_current));
 }
 
 /* Both policies go round, so that equal loads share alike. */
@@ -107,11 +93,13 @@ static void batch_send(size_t first) {
         while (count) held_let_go(members[--count]);
 }
 
-static void held_hand_out(void) {
+/* A connection of a listener that is open but not served stays: a failed reload serves it again. */
+bool dispatch_hand_out(void) {
     for (size_t i = 0; i < held_count; i++) {
         if (held[i].listener->index >= 0) {
-            held[i].chosen = dispatch_choose(
-                held[i].arrival.is_parcel ? generation_current : first_stop(held[i].listener));
+            held[i].chosen =
+                dispatch_choose(held[i].arrival.is_parcel ? generation_current
+                                                          : dispatch_first_stop(held[i].listener));
         } else if (held[i].listener->fd < 0) {
             master_count(connections_dropped, 1);
             held_let_go(&held[i]);
@@ -123,9 +111,10 @@ static void held_hand_out(void) {
         if (held[i].fd >= 0) held[kept++] = held[i];
     }
     held_count = kept;
+    return !kept;
 }
 
-static void held_add(int fd, listener *l, arrival a) {
+void dispatch_hold(int fd, listener *l, arrival a) {
     l->references++;
     held[held_count++] = (held_conn){fd, a, l, NULL};
 }
@@ -144,7 +133,7 @@ static unsigned held_receive(const child *c, int socket) {
         listener *l = c->role == LAUNCH_TLS ? listener_with_id(batch[i].listener)
                                             : c->generation->listeners[batch[i].listener];
         if (l && i < fds.count)
-            held_add(packet_take_fd(&fds, i), l, batch[i]);
+            dispatch_hold(packet_take_fd(&fds, i), l, batch[i]);
         else
             master_count(connections_dropped, 1);
     }
@@ -152,142 +141,42 @@ static unsigned held_receive(const child *c, int socket) {
     return count;
 }
 
-/* While no worker has room they stay where they are, for the seat's next worker if need be. */
+/* Empties a dead or stalled worker's inbox. While no other has room, the connections stay there,
+ * for the seat's next worker if need be. */
 static void take_back(child *c) {
     generation *heir = generation_current;
     if (c->role == LAUNCH_TLS && heir && heir->tls) heir = heir->tls;
-    while (child_unread(c) && room_in(heir) && held_has_room(MIN(child_unread(c), ARRIVAL_BATCH))) {
+    while (child_unread(c) && dispatch_room(heir) &&
+           held_has_room(MIN(child_unread(c), ARRIVAL_BATCH))) {
         unsigned count = held_receive(c, c->inbox[1]);
         if (!count) return;
         c->seat->dispatched = c->dispatched -= count;
         master_count(connections_taken_back, count);
-        held_hand_out();
+        dispatch_hand_out();
     }
 }
 
-/* When the server is stopping, they are read only to be closed. */
+/* While the server stops, parcels are read only to be closed. */
 static void take_parcels(child *c) {
     if (!c->has_parcels) return;
     size_t left = arrival_count_waiting(c->inbox[0]);
-    size_t room = master.stopping ? MOST_HELD : room_for_newcomers();
+    size_t room = master.stopping ? MOST_HELD : dispatch_room_for_newcomers();
     for (; left && room && held_has_room(1) && held_receive(c, c->inbox[0]); room--) left--;
-    c->has_parcels = left; /* nobody would announce them again */
-    held_hand_out();
+    c->has_parcels = left; /* the worker does not announce the rest again */
+    dispatch_hand_out();
 }
 
-/* Returns whether parcels are left waiting. */
-static bool inboxes_collect(void) {
-    bool waiting = false;
+bool dispatch_pump(void) {
+    dispatch_hand_out();
+    bool parcels_wait = false;
     LIST_EACH(generation, g, &generations, link) {
         CHILD_EACH(c, g) {
             if (c->stalled || c->state < CHILD_READY) take_back(c);
             take_parcels(c);
-            waiting |= c->has_parcels;
+            parcels_wait |= c->has_parcels;
         }
     }
-    return waiting;
-}
-
-static void retry_now(uv_timer_t *timer) {
-    dispatch_pump();
-}
-
-/* Pauses that listener, or with NULL all. */
-static void accept_later(listener *l) {
-    if (l)
-        listener_pause(l, true);
-    else
-        listener_pause_all(true);
-    retry_ms = MIN(retry_ms * 2 + 1, LONGEST_RETRY_MS);
-    master_timer_start(&retry_timer, retry_now, retry_ms);
-}
-
-void dispatch_pump(void) {
-    held_hand_out();
-    bool waiting = inboxes_collect();
-    if (master_timer_running(&retry_timer)) return;
-    if (held_count || waiting || (retry_ms && !room_in_all()))
-        accept_later(NULL);
-    else
-        listener_pause_all(false);
-}
-
-static peer peer_from(const struct sockaddr_storage *address) {
-    peer p = {.family = address->ss_family};
-    const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
-    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
-    if (p.family == AF_INET) memcpy(p.address, &v4->sin_addr, sizeof v4->sin_addr);
-    if (p.family == AF_INET6) memcpy(p.address, &v6->sin6_addr, sizeof v6->sin6_addr);
-    if (p.family == AF_INET || p.family == AF_INET6) p.port = ntohs(v4->sin_port);
-    return p;
-}
-
-static void note_no_room(generation *g) {
-    CHILD_EACH(c, g) {
-        if (child_has_connections(c) && (c->state != CHILD_READY || c->stalled || child_room(c)) &&
-            c->state != CHILD_ABSENT)
-            return;
-    }
-    log_limited(FERRY_WARN,
-                "every worker is at max_connections or its descriptor limit; new connections wait");
-    master_count(accept_pauses, 1);
-}
-
-/* In a stream of new connections, each would have the master interrupt a worker that shares its
- * CPU, for a batch of one. Letting that worker go first idles nothing, and the batches grow. */
-static void yield_to_busy_worker(void) {
-    static uint64_t last_accept;
-    bool streaming = uv_now(master.loop) - last_accept <= 1, interrupted = false;
-    last_accept = uv_now(master.loop);
-    if (!streaming || !generation_current) return;
-    int cpu = sched_getcpu();
-    CHILD_EACH(c, generation_current) {
-        bool busy = (c->seat->turn & 1) || child_unread(c);
-        interrupted |= c->role == LAUNCH_IO && busy && c->seat->bell.cpu == cpu;
-    }
-    if (interrupted) sched_yield();
-}
-
-bool dispatch_accept(listener *l) {
-    yield_to_busy_worker();
-    size_t room = room_for_newcomers();
-    generation *takers = room ? first_stop(l) : generation_current;
-    size_t most = held_count ? 0 : MIN(MIN(room, room_in(takers)), ARRIVAL_BATCH);
-    if (!most && !held_count) note_no_room(takers);
-    int cause = 0;
-    while (held_count < most && !cause) {
-        struct sockaddr_storage from = {0};
-        socklen_t length = sizeof from;
-        int fd = accept4(l->fd, (struct sockaddr *)&from, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        if (fd >= 0)
-            held_add(fd, l, (arrival){.peer = peer_from(&from)});
-        else
-            cause = errno;
-    }
-    size_t accepted = most ? held_count : 0;
-    master_count(connections_accepted, accepted);
-    held_hand_out();
-    watchdog_hurry();
-
-    /* Any other cause may leave the listener readable, and would be met again at once. */
-    bool shortage =
-        !accepted && cause && cause != EAGAIN && cause != EINTR && cause != ECONNABORTED;
-    if (shortage) {
-        log_limited(FERRY_WARN, "cannot accept: %s; new connections wait", strerror(cause));
-        master_count(accept_pauses, 1);
-    }
-    if (shortage || !most || held_count)
-        accept_later(takers->kind == GENERATION_TLS && !held_count ? l : NULL);
-    else
-        retry_ms = 0;
-    return accepted && cause != EAGAIN;
-}
-
-void dispatch_accept_all(void) {
-    LIST_EACH(listener, l, &listeners, link) {
-        for (int i = 0; l->index >= 0 && i < SOMAXCONN / ARRIVAL_BATCH && room_in_all(); i++)
-            if (!dispatch_accept(l)) break;
-    }
+    return held_count || parcels_wait;
 }
 
 bool dispatch_is_empty(void) {

@@ -1,9 +1,10 @@
 /* Listening sockets. One lasts for as long as successive configurations name its address. */
 #include "master/accept/listener.h"
 
+#include "master/accept/accept.h"
 #include "master/accept/bind.h"
-#include "master/accept/dispatch.h"
 #include "master/master.h"
+#include "master/supervise/generation.h"
 #include "shared/net/keepalive.h"
 
 #include <netinet/in.h>
@@ -77,7 +78,7 @@ void listener_release(listener *l) {
 }
 
 static void listener_readable(uv_poll_t *poll, int status, int events) {
-    dispatch_accept(poll->data);
+    accept_batch(poll->data);
 }
 
 static void listener_watch(listener *l) {

@@ -1,7 +1,7 @@
 /* One worker, as the master sees it: started, heard, told to finish, and buried. */
 #include "master/supervise/child.h"
 
-#include "master/accept/dispatch.h"
+#include "master/accept/accept.h"
 #include "master/admin/ledger.h"
 #include "master/broker/broker.h"
 #include "master/master.h"
@@ -134,7 +134,7 @@ static void child_said(message *m, void *arg) {
     }
     case MESSAGE_PARCELS:
         c->has_parcels = true;
-        dispatch_pump();
+        accept_advance();
         return;
     case MESSAGE_SECURE:
         pool_secure(c, m);

@@ -34,6 +34,11 @@ static inline void master_timer_stop(uv_timer_t *timer) {
     if (timer->loop) uv_timer_stop(timer);
 }
 
+/* Serves until stopped, and returns the exit status. `argv` is the whole command line, and `flags`
+ * its part after "run". */
+int master_run(char **argv, char *const *flags);
+
+/* The part of that which `check` and an upgrade's rehearsal need too. */
 int master_init(char **argv, char *const *flags);
 
 /* Takes every step that has become possible. Call after any event; it is harmless when none is. */

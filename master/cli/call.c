@@ -2,9 +2,9 @@
 #include "master/cli/call.h"
 
 #include "master/cli/dial.h"
+#include "master/cli/dial_tls.h"
 #include "master/cli/json.h"
 #include "master/config/url.h"
-#include "master/tls/client.h"
 #include "shared/base/clock.h"
 #include "shared/codec/reader.h"
 #include "shared/codec/scan.h"
@@ -142,7 +142,7 @@ static void call_receive(call *c, int socket) {
         call_fail(c, "sent a message that does not fit in memory");
         return;
     }
-    ssize_t got = c->ssl ? client_receive(c->ssl, room, READ_BYTES, c->problem)
+    ssize_t got = c->ssl ? dial_tls_receive(c->ssl, room, READ_BYTES, c->problem)
                          : recv(socket, room, READ_BYTES, MSG_DONTWAIT);
     if (got > 0) {
         buffer_commit(&c->input, (size_t)got);
@@ -155,7 +155,7 @@ static void call_receive(call *c, int socket) {
 /* After a failure the rest is dropped: the server's refusal may be waiting to be read. */
 static void call_send(call *c, int socket) {
     ferry_str unsent = buffer_bytes(&c->request.bytes);
-    ssize_t sent = c->ssl ? client_send(c->ssl, unsent)
+    ssize_t sent = c->ssl ? dial_tls_send(c->ssl, unsent)
                           : send(socket, unsent.ptr, unsent.len, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
     buffer_consume(&c->request.bytes, sent < 0 ? unsent.len : (size_t)sent);
@@ -163,7 +163,7 @@ static void call_send(call *c, int socket) {
 
 static void call_secure(call *c, int socket, uint64_t deadline) {
     char *host = url_host(&c->peer);
-    if (!(c->ssl = client_connect(socket, host, c->ca, deadline, c->problem)))
+    if (!(c->ssl = dial_tls_start(socket, host, c->ca, deadline, c->problem)))
         c->state = CALL_FAILED;
     free(host);
 }
@@ -183,7 +183,7 @@ static int call_perform(call *c) {
         if (ready & POLLOUT) call_send(c, socket);
         if (ready & ~POLLOUT) call_receive(c, socket);
     }
-    client_close(c->ssl);
+    dial_tls_close(c->ssl);
     close(socket);
     return c->state == CALL_SUCCEEDED ? EXIT_SUCCESS : EXIT_FAILURE;
 }

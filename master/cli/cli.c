@@ -2,12 +2,13 @@
 #include "master/cli/cli.h"
 
 #include "master/cli/call.h"
-#include "master/cli/control.h"
 #include "master/cli/help.h"
 #include "master/cli/new.h"
+#include "master/cli/remote.h"
 #include "master/cli/top.h"
 #include "master/config/load.h"
-#include "master/server.h"
+#include "master/master.h"
+#include "master/supervise/check.h"
 #include "shared/base/text.h"
 
 #include <stdio.h>
@@ -18,7 +19,7 @@
 static int run_server(invocation *called) {
     bool may_listen;
     if (config_check_flags(called->words, &may_listen, &called->problem)) return EXIT_USAGE;
-    if (may_listen) return server_run(called->argv, called->words);
+    if (may_listen) return master_run(called->argv, called->words);
     problem_set(&called->problem,
                 "nothing to listen on; add --listen rpc://127.0.0.1:7000, or --config FILE");
     return EXIT_USAGE;
@@ -27,7 +28,7 @@ static int run_server(invocation *called) {
 static int run_check(invocation *called) {
     bool may_listen;
     if (config_check_flags(called->words, &may_listen, &called->problem)) return EXIT_USAGE;
-    return server_check(called->words);
+    return check_run(called->words);
 }
 
 static int run_version(invocation *called) {
@@ -80,16 +81,16 @@ const command commands[] = {
     {"check", NULL, "Validate the configuration and the modules, and bind nothing", flags_of_server,
      run_check, 0},
     {"reload", NULL, "Move every connection onto the modules and settings now on disk",
-     control_deploy_flags, control_run, MESSAGE_RELOAD},
+     remote_deploy_flags, remote_run, MESSAGE_RELOAD},
     {"rollback", NULL, "Move every connection back to the previous modules and settings",
-     control_deploy_flags, control_run, MESSAGE_ROLLBACK},
-    {"upgrade", NULL, "Switch to the ferry executable now on disk, and reload",
-     control_deploy_flags, control_run, MESSAGE_UPGRADE},
-    {"stop", NULL, "Stop the server gracefully, and wait until it has gone", control_stop_flags,
-     control_run, MESSAGE_STOP},
+     remote_deploy_flags, remote_run, MESSAGE_ROLLBACK},
+    {"upgrade", NULL, "Switch to the ferry executable now on disk, and reload", remote_deploy_flags,
+     remote_run, MESSAGE_UPGRADE},
+    {"stop", NULL, "Stop the server gracefully, and wait until it has gone", remote_stop_flags,
+     remote_run, MESSAGE_STOP},
     {"status", NULL, "Show the server's listeners, modules, workers and counters",
-     control_status_flags, control_run, MESSAGE_STATUS},
-    {"top", NULL, "Show rates, loop lag and the slowest handlers, live", control_top_flags, top_run,
+     remote_status_flags, remote_run, MESSAGE_STATUS},
+    {"top", NULL, "Show rates, loop lag and the slowest handlers, live", remote_top_flags, top_run,
      MESSAGE_STATUS},
     {"call", "URL METHOD [JSON]...", "Make one MessagePack-RPC call, and print its result as JSON",
      call_flags, call_run, 0},

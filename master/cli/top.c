@@ -1,7 +1,7 @@
 /* `ferry top`: asks for the status again and again, and owns the terminal meanwhile. */
 #include "master/cli/top.h"
 
-#include "master/cli/control.h"
+#include "master/cli/remote.h"
 #include "master/cli/status.h"
 #include "master/cli/status_table.h"
 #include "master/cli/top_view.h"
@@ -38,7 +38,7 @@ static const struct order {
 };
 
 static struct {
-    invocation *called;
+    question question;
     uint64_t interval;
     bool once, unicode;
     const struct order *order;
@@ -49,28 +49,25 @@ static struct {
 
 static int top_read_flags(invocation *called) {
     static const setting interval = {.type = SETTING_DURATION, .least = 50, .most = 3600000};
+    problem *p = &called->problem, cause = {""};
     flag_reader r = {.words = called->words, .known = called->command->flags()};
-    problem cause = {""};
-    uint64_t timeout;
+    top.question = remote_question(called->command);
     int status;
-    while ((status = flags_next(&r, &called->problem)) > 0) {
+    while ((status = flags_next(&r, p)) > 0 && !remote_apply_flag(&top.question, &r, p)) {
         const char *name = r.flag->name;
         top.once |= !strcmp(name, "--once");
         if (!strcmp(name, "--interval") && setting_parse(&interval, r.value, &top.interval, &cause))
-            return problem_set(&called->problem, "--interval: %s", cause.text);
-        if (!strcmp(name, "--timeout") &&
-            command_parse_timeout(r.value, &timeout, &called->problem))
-            return FERRY_EFAILED;
+            return problem_set(p, "--interval: %s", cause.text);
     }
     return status;
 }
 
 static bool top_sample(void) {
-    invocation asking = *top.called;
-    char *text = control_fetch(&asking);
-    json_object *status = text ? status_parse(text, &asking.problem) : NULL;
-    free(text);
-    top.trouble = asking.problem;
+    top.trouble.text[0] = 0;
+    answer a = exchange_ask(&top.question, &top.trouble);
+    if (!a.succeeded) problem_set(&top.trouble, "the server refused");
+    json_object *status = a.succeeded ? status_parse(a.text, &top.trouble) : NULL;
+    free(a.text);
     if (status) history_add(&top.history, status);
     return status;
 }
@@ -162,7 +159,6 @@ static bool top_print_once(void) {
 
 int top_run(invocation *called) {
     if (top_read_flags(called)) return EXIT_USAGE;
-    top.called = called;
     top.unicode = setlocale(LC_CTYPE, "") && !strcmp(nl_langinfo(CODESET), "UTF-8");
     bool live = !top.once && isatty(STDOUT_FILENO) && !tcgetattr(STDIN_FILENO, &top.cooked);
     bool succeeded = top_sample() && (live || top_print_once());

@@ -5,7 +5,7 @@
 #include "master/config/url.h"
 #include "master/control/status.h"
 #include "master/master.h"
-#include "master/reload/reload.h"
+#include "master/reload/request.h"
 #include "shared/ipc/channel.h"
 #include "shared/ipc/descriptor.h"
 
@@ -60,7 +60,7 @@ static void client_said(message *m, void *arg) {
         list_append(&awaiting_stop, &c->link);
         master_stop(0);
     } else if (m->type >= MESSAGE_RELOAD && m->type <= MESSAGE_UPGRADE) {
-        reload_request(m->type, ferry_get_bool(&m->body), &c->link);
+        request_submit(m->type, ferry_get_bool(&m->body), &c->link);
     } else {
         client_answer(c, false, "the server does not know this command");
     }

@@ -5,10 +5,7 @@
 #include "master/reload/carry.h"
 #include "master/supervise/generation.h"
 
-/* `kind` is MESSAGE_RELOAD, MESSAGE_ROLLBACK or MESSAGE_UPGRADE. The client, which may be NULL, is
- * answered when the request ends. */
-void reload_request(message_type kind, bool force, list *client);
-
+/* Carries out the requests (see request.h) one at a time, as far as it can now. */
 void reload_advance(void);
 bool reload_in_progress(void);
 

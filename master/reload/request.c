@@ -3,7 +3,6 @@
 
 #include "master/control/control.h"
 #include "master/master.h"
-#include "master/reload/reload.h"
 
 #include <stdlib.h>
 
@@ -17,7 +16,7 @@ static request *request_add(message_type kind, bool force) {
     return r;
 }
 
-void reload_request(message_type kind, bool force, list *client) {
+void request_submit(message_type kind, bool force, list *client) {
     request *r = list_empty(&requests) ? NULL : CONTAINER_OF(requests.prev, request, link);
     if (!r || r->begun || r->kind != kind || r->force != force) r = request_add(kind, force);
     if (client) list_append(&r->clients, client);

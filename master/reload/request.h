@@ -13,6 +13,10 @@ typedef struct request {
     list clients;
 } request;
 
+/* `kind` is MESSAGE_RELOAD, MESSAGE_ROLLBACK or MESSAGE_UPGRADE. The client, which may be NULL, is
+ * answered when the request ends. */
+void request_submit(message_type kind, bool force, list *client);
+
 request *request_first(void);
 const char *request_name(const request *r);
 

@@ -8,7 +8,7 @@
 #include "master/reload/carry.h"
 #include "master/reload/transfer.h"
 #include "master/reload/watch.h"
-#include "master/server.h"
+#include "master/supervise/check.h"
 #include "master/supervise/spawn.h"
 #include "shared/base/clock.h"
 #include "shared/log/log.h"
@@ -108,7 +108,7 @@ int upgrade_probe(char **args) {
             LAYOUT_VERSION, args[0] ? args[0] : "unknown");
         return EXIT_FAILURE;
     }
-    return state_rehearse(args + 1) || server_check(args + 1) || fputs(PROBE_PASSED, stdout) < 0;
+    return state_rehearse(args + 1) || check_run(args + 1) || fputs(PROBE_PASSED, stdout) < 0;
 }
 
 static _Noreturn void become_probe(void) {

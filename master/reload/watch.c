@@ -4,11 +4,12 @@
 #include "master/reload/watch.h"
 
 #include "master/master.h"
-#include "master/reload/reload.h"
+#include "master/reload/request.h"
 #include "shared/config/setting.h"
 #include "shared/log/log.h"
 
 #include <errno.h>
+#include <stdalign.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
@@ -35,7 +36,7 @@ static size_t file_count;
 static void watch_reload(uv_timer_t *timer) {
     for (size_t i = 0; i < file_count; i++) files[i].being_written = false;
     log_info("a watched file has changed");
-    reload_request(MESSAGE_RELOAD, false, NULL);
+    request_submit(MESSAGE_RELOAD, false, NULL);
     master_advance();
 }
 

@@ -1,6 +1,7 @@
-/* `ferry check`: takes a snapshot, and has a child register its modules. */
+/* Takes a snapshot, and has a child register its modules. */
+#include "master/supervise/check.h"
+
 #include "master/master.h"
-#include "master/server.h"
 #include "master/supervise/spawn.h"
 
 #include <signal.h>
@@ -48,7 +49,7 @@ static void check_report(const config *c) {
            c->listener_count, c->listener_count == 1 ? "" : "s");
 }
 
-int server_check(char *const *flags) {
+int check_run(char *const *flags) {
     if (master_init(NULL, flags)) return EXIT_FAILURE;
     snapshot *s = snapshot_take(flags, &trouble);
     /* Modules may be checked by themselves, but a file has to be one that `run` would take. */

@@ -1,13 +1,12 @@
-/* One question to the master, and its answer. */
-#include "master/cli/control.h"
+/* Connects to the control socket, makes sure who listens there, and talks to it. */
+#include "master/cli/exchange.h"
 
 #include "master/cli/dial.h"
-#include "master/cli/status.h"
 #include "master/config/load.h"
-#include "master/config/url.h"
 #include "shared/base/clock.h"
 #include "shared/codec/writer.h"
 #include "shared/ipc/channel.h"
+#include "shared/net/url.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -16,79 +15,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The master answers a status at once. How long the others take is for its settings to say. */
-enum { STATUS_TIMEOUT = 10000 };
-
-#define FLAG(name, value, description)                                                             \
-    { name, value, description, NULL }
-#define SERVER_FLAGS(limit)                                                                        \
-    FLAG("--control", "PATH", "The server's control socket"),                                      \
-        FLAG("--config", "FILE", "Take the control socket from this file"),                        \
-        FLAG("--timeout", "TIME", "How long to wait (default: " limit ")")
-
-const flag *control_stop_flags(void) {
-    static const flag flags[] = {SERVER_FLAGS("no limit"), {0}};
-    return flags;
-}
-
-const flag *control_status_flags(void) {
-    static const flag flags[] = {FLAG("--json", NULL, "Print JSON"), SERVER_FLAGS("10s"), {0}};
-    return flags;
-}
-
-const flag *control_top_flags(void) {
-    static const flag flags[] = {
-        FLAG("--interval", "TIME", "The time between two frames (default: 1s)"),
-        FLAG("--once", NULL, "Print one frame as plain text, as it does without a terminal"),
-        SERVER_FLAGS("10s"),
-        {0}};
-    return flags;
-}
-
-const flag *control_deploy_flags(void) {
-    static const flag flags[] = {
-        FLAG("--force", NULL, "Go ahead even if some connections' state cannot be carried over"),
-        SERVER_FLAGS("no limit"),
-        {0}};
-    return flags;
-}
-
-typedef struct request {
-    message_type type;
-    const char *control, *file;
-    bool force, json;
-    uint64_t timeout;
-} request;
-
 typedef struct exchange {
-    const request *request;
+    const question *question;
     const char *path;
     uint64_t deadline;
     bool awaits_close; /* the master's end of the socket, rather than its answer, ends the wait */
     channel *channel;
     uv_timer_t timer;
-    bool succeeded;
-    char *answer; /* NULL until it arrives */
+    answer answer; /* its text is NULL until it arrives */
     problem *problem;
 } exchange;
-
-static int request_read(request *q, invocation *called) {
-    flag_reader r = {.words = called->words, .known = called->command->flags()};
-    *q = (request){.type = called->command->message};
-    if (q->type == MESSAGE_STATUS) q->timeout = STATUS_TIMEOUT;
-    int status;
-    while ((status = flags_next(&r, &called->problem)) > 0) {
-        const char *name = r.flag->name;
-        if (!strcmp(name, "--control")) q->control = r.value;
-        if (!strcmp(name, "--config")) q->file = r.value;
-        if (!strcmp(name, "--force")) q->force = true;
-        if (!strcmp(name, "--json")) q->json = true;
-        if (!strcmp(name, "--timeout") &&
-            command_parse_timeout(r.value, &q->timeout, &called->problem))
-            return FERRY_EFAILED;
-    }
-    return status;
-}
 
 /* Whether only root can have made the socket's folder, as systemd does in /run for a service, and
  * only its owner can have put anything there. Nobody else's link may lead to it either. */
@@ -125,7 +61,7 @@ static int exchange_connect(const exchange *x, pid_t *master) {
     struct sockaddr_storage address;
     socklen_t length;
     if (url_unix_address(x->path, &address, &length, x->problem)) return -1;
-    int socket = dial(&address, length, SOCK_SEQPACKET, x->request->timeout);
+    int socket = dial(&address, length, SOCK_SEQPACKET, x->question->timeout);
     if (socket >= 0 && !check_peer(socket, x->path, master, x->problem)) return socket;
 
     if (socket >= 0)
@@ -149,16 +85,16 @@ static void exchange_end(exchange *x) {
 
 static void exchange_received(message *received, void *arg) {
     exchange *x = arg;
-    if (received && received->type == MESSAGE_ANSWER && !x->answer) {
-        x->succeeded = ferry_get_bool(&received->body);
-        x->answer = reader_copy_string(&received->body);
+    if (received && received->type == MESSAGE_ANSWER && !x->answer.text) {
+        x->answer.succeeded = ferry_get_bool(&received->body);
+        x->answer.text = reader_copy_string(&received->body);
         if (ferry_in_error(&received->body))
             problem_set(x->problem, "the answer from %s is malformed", x->path);
     }
-    if (!received && !x->answer)
+    if (!received && !x->answer.text)
         problem_set(x->problem, "the server on %s went away without answering; see its log",
                     x->path);
-    if (!received || (x->answer && !(x->awaits_close && x->succeeded))) exchange_end(x);
+    if (!received || (x->answer.text && !(x->awaits_close && x->answer.succeeded))) exchange_end(x);
 }
 
 static void exchange_give_up(exchange *x) {
@@ -173,7 +109,7 @@ static void exchange_timed_out(uv_timer_t *timer) {
 
 /* Takes over the socket. */
 static void exchange_talk(exchange *x, int socket) {
-    const request *q = x->request;
+    const question *q = x->question;
     uv_loop_t loop;
     int code = uv_loop_init(&loop);
     if (code) {
@@ -197,63 +133,32 @@ static void exchange_talk(exchange *x, int socket) {
     uv_loop_close(&loop);
 }
 
-/* A pidfd is readable once its process is a zombie, and taking it before the request leaves the pid
- * no time to be reused. A master in another pid namespace has no pid here. */
+/* A pidfd is readable once its process is a zombie, and taking it before the question leaves the
+ * pid no time to be reused. A master in another pid namespace has no pid here. */
 static void exchange_run(exchange *x) {
     pid_t master = 0;
     int socket = exchange_connect(x, &master);
     if (socket < 0) return;
-    bool stopping = x->request->type == MESSAGE_STOP;
+    bool stopping = x->question->type == MESSAGE_STOP;
     int process = stopping ? (int)syscall(SYS_pidfd_open, master, 0) : -1;
     x->awaits_close = stopping && process < 0;
     exchange_talk(x, socket);
     if (process < 0) return;
-    if (x->succeeded && !dial_wait(process, POLLIN, x->deadline)) exchange_give_up(x);
+    if (x->answer.succeeded && !dial_wait(process, POLLIN, x->deadline)) exchange_give_up(x);
     close(process);
 }
 
-static int exchange_report(const exchange *x) {
-    if (x->problem->text[0] || !x->answer) return EXIT_FAILURE;
-    if (!x->succeeded && !x->answer[0]) problem_set(x->problem, "the server refused");
-    if (x->succeeded && x->request->type == MESSAGE_STATUS && !x->request->json)
-        return status_print(stdout, x->answer, x->problem) ? EXIT_FAILURE : EXIT_SUCCESS;
-    size_t length = strlen(x->answer);
-    if (length)
-        fprintf(x->succeeded ? stdout : stderr, "%s%s%s", x->succeeded ? "" : "ferry: ", x->answer,
-                x->answer[length - 1] == '\n' ? "" : "\n");
-    return x->succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-/* The caller frees the answer. */
-static exchange request_send(const request *q, problem *p) {
+answer exchange_ask(const question *q, problem *p) {
     char *path = q->control ? must_format("%s", q->control)
                  : q->file  ? config_load_control(q->file, p)
                             : config_default_control();
-    exchange x = {.request = q,
+    exchange x = {.question = q,
                   .path = path,
                   .deadline = q->timeout ? clock_ms() + q->timeout : 0,
                   .problem = p};
     if (path) exchange_run(&x);
     free(path);
-    x.path = NULL;
-    return x;
-}
-
-int control_run(invocation *called) {
-    request q;
-    if (request_read(&q, called)) return EXIT_USAGE;
-    exchange x = request_send(&q, &called->problem);
-    int status = exchange_report(&x);
-    free(x.answer);
-    return status;
-}
-
-char *control_fetch(invocation *called) {
-    request q;
-    if (request_read(&q, called)) return NULL;
-    exchange x = request_send(&q, &called->problem);
-    if (x.succeeded && !called->problem.text[0]) return x.answer;
-    problem_set(&called->problem, "the server refused");
-    free(x.answer);
-    return NULL;
+    if (!p->text[0]) return x.answer;
+    free(x.answer.text);
+    return (answer){0};
 }

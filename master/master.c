@@ -1,14 +1,13 @@
 /* The master's life: it starts or resumes, answers signals, and stops. */
-#include "master/server.h"
+#include "master/master.h"
 
 #include "master/accept/accept.h"
 #include "master/admin/admin.h"
 #include "master/broker/broker.h"
 #include "master/control/control.h"
 #include "master/log/relay.h"
-#include "master/master.h"
 #include "master/reload/reload.h"
-#include "master/reload/transfer.h"
+#include "master/reload/request.h"
 #include "master/reload/upgrade.h"
 #include "master/service/activation.h"
 #include "master/service/notify.h"
@@ -79,7 +78,7 @@ static void on_signal(uv_signal_t *watcher, int number) {
     if (number == SIGCHLD) {
         child_reap_all();
     } else if (number == SIGHUP || number == SIGUSR2) {
-        reload_request(number == SIGHUP ? MESSAGE_RELOAD : MESSAGE_UPGRADE, false, NULL);
+        request_submit(number == SIGHUP ? MESSAGE_RELOAD : MESSAGE_UPGRADE, false, NULL);
     } else if (number == SIGINT && master.stopping) {
         log_warn("interrupted again; stopping at once");
         master_note_abandoned();
@@ -118,7 +117,7 @@ int master_init(char **argv, char *const *flags) {
     return master.loop ? 0 : FERRY_EFAILED;
 }
 
-int server_run(char **argv, char *const *flags) {
+int master_run(char **argv, char *const *flags) {
     master_block_signals(true);
     sink_unblock_stderr();
     relay_hold();
@@ -132,7 +131,7 @@ int server_run(char **argv, char *const *flags) {
     if (upgrade_resume())
         child_reap_all();
     else
-        reload_request(MESSAGE_RELOAD, false, NULL);
+        request_submit(MESSAGE_RELOAD, false, NULL);
     master_block_signals(false);
     master_advance();
     uv_run(master.loop, UV_RUN_DEFAULT);

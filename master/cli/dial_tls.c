@@ -1,5 +1,5 @@
 /* The client's side of TLS, for a command that has nothing else to do meanwhile. */
-#include "master/tls/client.h"
+#include "master/cli/dial_tls.h"
 
 #include "master/cli/dial.h"
 #include "shared/base/must.h"
@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <sys/param.h>
 
-static SSL *client_new(const char *host, const char *ca, problem *p) {
+static SSL *dial_tls_new(const char *host, const char *ca, problem *p) {
     SSL_CTX *context = libssl.SSL_CTX_new(libssl.TLS_client_method());
     SSL *ssl = NULL;
     if (context && (ca ? libssl.SSL_CTX_load_verify_file(context, ca)
@@ -27,7 +27,7 @@ static SSL *client_new(const char *host, const char *ca, problem *p) {
     return ssl;
 }
 
-static int client_shake_hands(SSL *ssl, int socket, uint64_t deadline, problem *p) {
+static int dial_tls_shake_hands(SSL *ssl, int socket, uint64_t deadline, problem *p) {
     for (int result; (result = libssl.SSL_do_handshake(ssl)) != 1;) {
         int error = libssl.SSL_get_error(ssl, result);
         if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE)
@@ -39,18 +39,18 @@ static int client_shake_hands(SSL *ssl, int socket, uint64_t deadline, problem *
     return 0;
 }
 
-SSL *client_connect(int socket, const char *host, const char *ca, uint64_t deadline, problem *p) {
-    SSL *ssl = libssl_load(p) ? NULL : client_new(host, ca, p);
+SSL *dial_tls_start(int socket, const char *host, const char *ca, uint64_t deadline, problem *p) {
+    SSL *ssl = libssl_load(p) ? NULL : dial_tls_new(host, ca, p);
     if (!ssl) return NULL;
     signal(SIGPIPE, SIG_IGN);
     fcntl(socket, F_SETFL, O_NONBLOCK);
     MUST(libssl.SSL_set_fd(ssl, socket));
-    if (!client_shake_hands(ssl, socket, deadline, p)) return ssl;
+    if (!dial_tls_shake_hands(ssl, socket, deadline, p)) return ssl;
     libssl.SSL_free(ssl);
     return NULL;
 }
 
-static ssize_t client_outcome(SSL *ssl, int result, problem *p) {
+static ssize_t dial_tls_outcome(SSL *ssl, int result, problem *p) {
     int error = libssl.SSL_get_error(ssl, result);
     if (result > 0 || error == SSL_ERROR_ZERO_RETURN) return MAX(result, 0);
     const char *why = libssl_reason(ssl);
@@ -59,18 +59,18 @@ static ssize_t client_outcome(SSL *ssl, int result, problem *p) {
     return -1;
 }
 
-ssize_t client_send(SSL *ssl, ferry_str bytes) {
+ssize_t dial_tls_send(SSL *ssl, ferry_str bytes) {
     int result = libssl.SSL_write(ssl, bytes.ptr, (int)MIN(bytes.len, INT_MAX));
-    ssize_t sent = client_outcome(ssl, result, &(problem){""});
+    ssize_t sent = dial_tls_outcome(ssl, result, &(problem){""});
     if (!sent) errno = EPIPE;
     return sent ? sent : -1;
 }
 
-ssize_t client_receive(SSL *ssl, char *room, size_t size, problem *p) {
-    return client_outcome(ssl, libssl.SSL_read(ssl, room, (int)size), p);
+ssize_t dial_tls_receive(SSL *ssl, char *room, size_t size, problem *p) {
+    return dial_tls_outcome(ssl, libssl.SSL_read(ssl, room, (int)size), p);
 }
 
-void client_close(SSL *ssl) {
+void dial_tls_close(SSL *ssl) {
     if (!ssl) return;
     libssl.SSL_shutdown(ssl);
     libssl.SSL_free(ssl);

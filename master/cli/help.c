@@ -45,7 +45,7 @@ static void help_setting(FILE *out, const setting *s) {
     fprintf(out, "| `%s` | ", s->name);
     print_default(out, s, "`");
     fprintf(out, " | %s%s | %s.", setting_range(s).text,
-            s->automatic && s->type != SETTING_PATH ? ", or auto" : "", s->description);
+            s->automatic && !setting_is_string(s) ? ", or auto" : "", s->description);
     if (s->zero) fprintf(out, " 0 means %s.", s->zero);
     if (s->flag) fprintf(out, " Flag: `%s`.", s->flag);
     if (s->needs_restart) fputs(" A change needs a restart.", out);

@@ -18,7 +18,6 @@ static int number_parse(const setting *s, const char *text, uint64_t *value, pla
                    : place_fail(at, p, "%s", cause.text);
 }
 
-/* Like place_path, for a setting that `is_url`. */
 static char *http_url_parse(const setting *s, const char *text, place at, problem *p) {
     listener_config l = {0};
     int failed = url_parse(&l, text, at, p);
@@ -31,17 +30,17 @@ static char *http_url_parse(const setting *s, const char *text, place at, proble
 
 int draft_set(draft *d, const setting *s, const char *text, place at) {
     d->stated.at[s - settings] = at;
-    if (s->type != SETTING_PATH) {
+    if (!setting_is_string(s)) {
         d->automatic[s - settings] = s->automatic && !strcmp(text, "auto");
         if (d->automatic[s - settings]) return 0;
         return number_parse(s, text, setting_number(s, d->config), at, d->problem);
     }
-    char *path = s->form     ? must_format("%s", text)
-                 : s->is_url ? http_url_parse(s, text, at, d->problem)
-                             : place_path(at, text, d->problem);
-    if (!path) return FERRY_EFAILED;
-    free(*setting_path(s, d->config));
-    *setting_path(s, d->config) = path;
+    char *string = s->type == SETTING_PATH  ? place_path(at, text, d->problem)
+                   : s->type == SETTING_URL ? http_url_parse(s, text, at, d->problem)
+                                            : must_format("%s", text);
+    if (!string) return FERRY_EFAILED;
+    free(*setting_string(s, d->config));
+    *setting_string(s, d->config) = string;
     return 0;
 }
 

@@ -8,7 +8,8 @@
 const flag *flags_of_server(void) {
     static const char *const value_names[] = {
         [SETTING_COUNT] = "N", [SETTING_SIZE] = "SIZE", [SETTING_DURATION] = "TIME",
-        [SETTING_BOOL] = NULL, [SETTING_ENUM] = "NAME", [SETTING_PATH] = "PATH"};
+        [SETTING_BOOL] = NULL, [SETTING_ENUM] = "NAME", [SETTING_PATH] = "PATH",
+        [SETTING_URL] = "URL", [SETTING_USER] = "NAME"};
     static flag all[FLAG_LISTEN + 1 + SETTINGS_MOST + 1] = {
         [FLAG_CONFIG] = {"--config", "FILE", "A YAML file of settings, which flags override", NULL},
         [FLAG_MODULE] = {"--module", "FILE",
@@ -18,12 +19,7 @@ const flag *flags_of_server(void) {
     };
     flag *next = &all[FLAG_LISTEN + 1];
     for (const setting *s = settings; s < settings + setting_count; s++)
-        if (s->flag)
-            *next++ = (flag){s->flag,
-                             s->form     ? "NAME"
-                             : s->is_url ? "URL"
-                                         : value_names[s->type],
-                             s->description, s};
+        if (s->flag) *next++ = (flag){s->flag, value_names[s->type], s->description, s};
     return all;
 }
 

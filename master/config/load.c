@@ -137,7 +137,7 @@ int config_check_flags(char *const *flags, bool *may_listen, problem *p) {
     while ((status = flags_next(&r, p)) > 0) {
         const setting *s = r.flag->setting;
         *may_listen |= r.flag == &r.known[FLAG_LISTEN] || r.flag == &r.known[FLAG_CONFIG];
-        if (s && s->type != SETTING_PATH && draft_set(&d, s, r.value, (place){s->flag, 0})) break;
+        if (s && !setting_is_string(s) && draft_set(&d, s, r.value, (place){s->flag, 0})) break;
     }
     config_free(d.config);
     return status ? FERRY_EFAILED : 0;

@@ -17,8 +17,8 @@ config *config_new(void) {
     config *c = must_alloc(sizeof *c);
     for (const setting *s = settings; s < settings + setting_count; s++) {
         problem p = {""};
-        if (s->type == SETTING_PATH)
-            *setting_path(s, c) = s->initial ? must_format("%s", s->initial) : NULL;
+        if (setting_is_string(s))
+            *setting_string(s, c) = s->initial ? must_format("%s", s->initial) : NULL;
         else
             MUST(setting_parse(s, s->initial, setting_number(s, c), &p) == 0);
     }
@@ -81,7 +81,7 @@ void config_free(config *c) {
     for (size_t i = 0; i < c->module_count; i++) module_config_fini(&c->modules[i]);
     for (size_t i = 0; i < c->listener_count; i++) listener_config_fini(&c->listeners[i]);
     for (const setting *s = settings; s < settings + setting_count; s++)
-        if (s->type == SETTING_PATH) free(*setting_path(s, c));
+        if (setting_is_string(s)) free(*setting_string(s, c));
     free(c->modules);
     free(c->listeners);
     free(c->file);
@@ -89,8 +89,8 @@ void config_free(config *c) {
 }
 
 static bool setting_same(const setting *s, const config *a, const config *b) {
-    if (s->type != SETTING_PATH) return *setting_number(s, a) == *setting_number(s, b);
-    return text_equal(ferry_cstr(*setting_path(s, a)), ferry_cstr(*setting_path(s, b)));
+    if (!setting_is_string(s)) return *setting_number(s, a) == *setting_number(s, b);
+    return text_equal(ferry_cstr(*setting_string(s, a)), ferry_cstr(*setting_string(s, b)));
 }
 
 int config_check_reload(const config *running, const config *next, problem *p) {

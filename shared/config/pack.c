@@ -59,8 +59,8 @@ static void pack_listener(const listener_config *l, ferry_out *out) {
 int config_pack(const config *c, ferry_out *out) {
     ferry_put_map(out, (uint32_t)setting_count + 3);
     for (const setting *s = settings; s < settings + setting_count; s++) {
-        if (s->type == SETTING_PATH)
-            put_text(out, s->name, *setting_path(s, c));
+        if (setting_is_string(s))
+            put_text(out, s->name, *setting_string(s, c));
         else
             ferry_put_uint(put_key(out, s->name), *setting_number(s, c));
     }
@@ -166,8 +166,8 @@ config *config_unpack(ferry_in *in, problem *p) {
     for (uint32_t pairs = ferry_get_map(in); pairs; pairs--) {
         ferry_str key = ferry_get_str(in);
         const setting *s = setting_find(key);
-        if (s && s->type == SETTING_PATH)
-            get_text(in, setting_path(s, c));
+        if (s && setting_is_string(s))
+            get_text(in, setting_string(s, c));
         else if (s)
             get_number(in, s, setting_number(s, c), p);
         else if (is(key, "file"))

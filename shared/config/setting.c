@@ -1,7 +1,6 @@
 /* The values of settings, from text and back. */
 #include "shared/config/setting.h"
 
-#include "shared/base/must.h"
 #include "shared/base/text.h"
 
 #include <ctype.h>
@@ -79,7 +78,7 @@ static int choice_parse(const setting *s, const char *text, uint64_t *value, pro
 }
 
 int setting_parse(const setting *s, const char *text, uint64_t *value, problem *p) {
-    MUST(s->type != SETTING_PATH);
+    if (setting_is_string(s)) return problem_set(p, "only a server can be given this setting");
     if (s->type == SETTING_BOOL || s->type == SETTING_ENUM) return choice_parse(s, text, value, p);
     if (!quantity_parse(s->type, text, value))
         return problem_set(p, "expected %s, not \"%.200s\"", quantities[s->type].form, text);
@@ -113,14 +112,11 @@ setting_text setting_format(const setting *s, uint64_t value) {
 }
 
 setting_text setting_range(const setting *s) {
-    if (s->type == SETTING_PATH && !s->form)
-        return s->is_url ? (setting_text){"a URL"} : (setting_text){"a path"};
     if (s->type == SETTING_BOOL) return (setting_text){"true or false"};
+    if (s->type == SETTING_PATH) return (setting_text){"a path"};
+    if (s->type == SETTING_URL) return (setting_text){"a URL"};
+    if (s->type == SETTING_USER) return (setting_text){"NAME or NAME:GROUP"};
     setting_text out = {""};
-    if (s->form) {
-        snprintf(out.text, sizeof out.text, "%s", s->form);
-        return out;
-    }
     if (s->type != SETTING_ENUM) {
         snprintf(out.text, sizeof out.text, "%.30s to %.30s%s", setting_format(s, s->least).text,
                  setting_format(s, s->most).text, s->zero ? ", or 0" : "");

@@ -4,14 +4,18 @@
 
 #include "shared/config/config.h"
 
-/* A path's field is a `char *`, and every other field is a `uint64_t`. */
 typedef enum setting_type {
+    /* The field is a `uint64_t`. */
     SETTING_COUNT,
     SETTING_SIZE,
     SETTING_DURATION,
     SETTING_BOOL,
     SETTING_ENUM,
+
+    /* The field is a `char *`, which may be NULL. */
     SETTING_PATH,
+    SETTING_URL,  /* of a plain HTTP listener */
+    SETTING_USER, /* NAME or NAME:GROUP */
 } setting_type;
 
 typedef struct setting {
@@ -20,14 +24,12 @@ typedef struct setting {
     setting_type type;
     bool per_listener;  /* it is in `limits`, and a listener may override it */
     bool needs_restart; /* a reload cannot change it */
-    bool is_url;        /* a path setting that holds the URL of an HTTP listener instead */
     uint64_t least, most;
     const char *zero;           /* what 0 means, if it is allowed though `least` is higher */
     const char *const *choices; /* an enum's names in the order of their values, then NULL */
     const char *initial;        /* the default, as a user would write it */
-    const char *automatic;      /* describes a default that is worked out, which "auto" asks for */
+    const char *automatic;      /* describes a default that is worked out; a count's is "auto" */
     const char *flag;
-    const char *form; /* describes a text that is kept as a path is, but taken as it is written */
     const char *section; /* the heading of the reference that this row starts */
     const char *description;
 } setting;
@@ -40,11 +42,15 @@ extern const size_t setting_count;
 /* NULL if nothing has that name. */
 const setting *setting_find(ferry_str name);
 
+static inline bool setting_is_string(const setting *s) {
+    return s->type >= SETTING_PATH;
+}
+
 static inline uint64_t *setting_number(const setting *s, const config *c) {
     return (uint64_t *)((char *)c + s->offset);
 }
 
-static inline char **setting_path(const setting *s, const config *c) {
+static inline char **setting_string(const setting *s, const config *c) {
     return (char **)((char *)c + s->offset);
 }
 
@@ -69,7 +75,7 @@ static inline text_list *tls_list_of(const tls_config *t, const tls_list *which)
     return (text_list *)((char *)t + which->offset);
 }
 
-/* Reads a value of any type but a path. The problem does not name the setting. */
+/* Reads a value of any type but the strings. The problem does not name the setting. */
 int setting_parse(const setting *s, const char *text, uint64_t *value, problem *p);
 
 /* Whether a value is within the setting's bounds. */

@@ -18,7 +18,7 @@ TEST(every_row_is_complete_and_has_a_field_of_its_own) {
     for (const setting *s = settings; s < settings + setting_count; s++) {
         ck_assert_ptr_eq(named(s->name), s);
         ck_assert_ptr_nonnull(s->description);
-        ck_assert_msg(s->initial || s->type == SETTING_PATH, "%s has no default", s->name);
+        ck_assert_msg(s->initial || setting_is_string(s), "%s has no default", s->name);
         for (const setting *other = settings; other < s; other++)
             ck_assert_uint_ne(other->offset, s->offset);
         if (s > settings && !s->section) ck_assert(s->per_listener == s[-1].per_listener);
@@ -118,7 +118,7 @@ TEST_EACH(bad_values_are_explained, COUNT_OF(bad_values)) {
 static config *sample_new(void) {
     config *c = config_new();
     for (const setting *s = settings; s < settings + setting_count; s++)
-        if (s->type != SETTING_PATH) *setting_number(s, c) = s->most ? s->most : 1;
+        if (!setting_is_string(s)) *setting_number(s, c) = s->most ? s->most : 1;
     c->file = strdup("/etc/ferry.yaml");
     for (int i = 0; i < 5; i++) {
         module_config *m = config_add_module(c);
@@ -150,7 +150,7 @@ TEST(a_configuration_survives_packing) {
     config *after = unpack(ferry_out_bytes(&out), &p);
     ck_assert_msg(after, "%s", p.text);
     for (const setting *s = settings; s < settings + setting_count; s++)
-        if (s->type != SETTING_PATH)
+        if (!setting_is_string(s))
             ck_assert_uint_eq(*setting_number(s, after), *setting_number(s, before));
     ck_assert_str_eq(after->file, before->file);
     ck_assert_uint_eq(after->module_count, 5);

@@ -2,14 +2,10 @@
  * nor aliases, and knows nothing of duplicate or merge keys. */
 #include "master/config/document.h"
 
-#include "shared/base/buffer.h"
+#include "master/config/disk.h"
 #include "shared/base/map.h"
 #include "shared/config/array.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <yaml.h>
 
 enum { FILE_MOST = 1 << 20, DEPTH_MOST = 32, NODE_WEIGHT = 64, WEIGHT_MOST = 16 << 20 };
@@ -234,24 +230,10 @@ static int read_stream(builder *b) {
     return FERRY_EFAILED;
 }
 
-/* A pipe could not be read again by a reload, and would block the master. */
 static int file_read(const char *file, buffer *bytes, problem *p) {
-    int fd = open(file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0) return problem_errno(p, "cannot read %s", file);
-    struct stat status;
-    int failed = fstat(fd, &status) || !S_ISREG(status.st_mode)
-                     ? problem_set(p, "cannot read %s: it is not a regular file", file)
-                     : 0;
-    for (ssize_t got = 1; got && !failed;) {
-        char *room = buffer_reserve(bytes, BUFSIZ);
-        got = room ? TEMP_FAILURE_RETRY(read(fd, room, BUFSIZ)) : -1;
-        if (got > 0) buffer_commit(bytes, (size_t)got);
-        if (got < 0) failed = problem_errno(p, "cannot read %s", file);
-        if (buffer_length(bytes) > FILE_MOST)
-            failed = problem_set(p, "%s is larger than 1MiB", file);
-    }
-    close(fd);
-    return failed;
+    const char *why = disk_read(file, FILE_MOST, bytes);
+    if (why) return problem_set(p, "cannot read %s: %s", file, why);
+    return buffer_length(bytes) > FILE_MOST ? problem_set(p, "%s is larger than 1MiB", file) : 0;
 }
 
 static int document_parse(document *d, const char *file, ferry_str bytes, problem *p) {

@@ -1,43 +1,24 @@
 /* Takes snapshots. The executable needs no copy: the kernel lets nobody write a running one. */
 #include "master/supervise/snapshot.h"
 
+#include "master/config/disk.h"
 #include "master/config/load.h"
 #include "master/service/identity.h"
 #include "master/supervise/runpath.h"
 #include "master/tls/credentials.h"
 #include "shared/memory/memfd.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-int snapshot_read_file(const char *path, buffer *content) {
-    struct stat status;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0) return -1;
-    ssize_t length = fstat(fd, &status) ? -1 : 1;
-    if (length > 0 && !S_ISREG(status.st_mode)) {
-        errno = S_ISDIR(status.st_mode) ? EISDIR : ENOEXEC;
-        length = -1;
-    }
-    while (length > 0) {
-        size_t room = content->data ? 4096 : (size_t)status.st_size + 4096;
-        char *at = buffer_reserve(content, room);
-        errno = EFBIG;
-        length = at ? TEMP_FAILURE_RETRY(read(fd, at, room)) : -1;
-        if (length > 0) buffer_commit(content, (size_t)length);
-    }
-    fd_close(&fd);
-    return (int)length;
-}
-
 static int snapshot_add_module(snapshot *s, const module_config *m, problem *p) {
     buffer content = {0};
     int fd = -1;
-    if (snapshot_read_file(m->path, &content))
-        problem_errno(p, "%s: cannot read the module %s", m->origin, m->path);
+    const char *why = disk_read(m->path, SIZE_MAX, &content);
+    if (why)
+        problem_set(p, "%s: cannot read the module %s: %s", m->origin, m->path, why);
     else if (runpath_collect(buffer_bytes(&content), m->path, &s->library_path))
         problem_set(p, "%s: %s is not a whole shared object for this machine", m->origin, m->path);
     else if ((fd = memfd_constant(basename(m->path), buffer_bytes(&content))) < 0)

@@ -20,9 +20,6 @@ typedef struct snapshot {
 /* Loads the configuration and copies the modules. NULL and the problem on failure. */
 snapshot *snapshot_take(char *const *flags, problem *p);
 
-/* Appends a whole regular file. Returns 0, or -1 and errno. */
-int snapshot_read_file(const char *path, buffer *content);
-
 int snapshot_require_listener(const snapshot *s, problem *p);
 
 snapshot *snapshot_hold(snapshot *s);

@@ -1,20 +1,26 @@
 /* Reads certificates and keys, and tries them here, so that no TLS worker is given bad ones. */
 #include "master/tls/credentials.h"
 
-#include "master/supervise/snapshot.h"
+#include "master/config/disk.h"
 #include "shared/codec/reader.h"
 #include "shared/codec/writer.h"
 #include "shared/log/log.h"
 #include "shared/tls/pem.h"
 #include "shared/tls/site.h"
 
+/* Returns NULL, or why it cannot. */
+static const char *pack_file(ferry_out *files, const char *path, buffer *content) {
+    const char *why = disk_read(path, SIZE_MAX, content);
+    if (!why && ferry_put_bin(files, buffer_bytes(content))) why = problem_describe(files->error);
+    return why;
+}
+
 static int add_file(ferry_out *files, const listener_config *l, const char *what, const char *path,
                     problem *p) {
     buffer content = {0};
-    int failed = snapshot_read_file(path, &content) || ferry_put_bin(files, buffer_bytes(&content));
-    if (failed) problem_errno(p, "%s: cannot read the %s %s", l->origin, what, path);
+    const char *why = pack_file(files, path, &content);
     buffer_free(&content);
-    return failed;
+    return why ? problem_set(p, "%s: cannot read the %s %s: %s", l->origin, what, path, why) : 0;
 }
 
 static int add_listener(ferry_out *files, const listener_config *l, problem *p) {
@@ -41,8 +47,9 @@ static int add_listener(ferry_out *files, const listener_config *l, problem *p) 
 
 static int add_outbound_ca(ferry_out *files, const char *path, problem *p) {
     buffer content = {0};
-    if (snapshot_read_file(path, &content) || ferry_put_bin(files, buffer_bytes(&content)))
-        problem_errno(p, "cannot read the outbound_ca %s", path);
+    const char *why = pack_file(files, path, &content);
+    if (why)
+        problem_set(p, "cannot read the outbound_ca %s: %s", path, why);
     else if (!libssl_load(p))
         pem_free_certificates(pem_read_certificates(buffer_bytes(&content), path, p));
     buffer_free(&content);

@@ -61,8 +61,9 @@ def test_a_start_that_hangs_fails_at_the_deadline(prepare, gate):
 def test_a_module_that_is_no_regular_file_is_refused(prepare, folder):
     (folder / "folder.so").mkdir()
     os.mkfifo(folder / "pipe.so")
-    for name, cause in ("folder.so", "Is a directory"), ("pipe.so", "Exec format error"):
-        assert f"{name}: {cause}" in prepare(modules=[folder / name]).check().output
+    for name in "folder.so", "pipe.so":
+        output = prepare(modules=[folder / name]).check().output
+        assert f"{name}: it is not a regular file" in output
 
 
 def test_a_worker_that_registers_other_things_than_its_generation_is_not_used(start, gate):

@@ -129,6 +129,11 @@ config *config_load(char *const *flags, problem *p) {
     return d.config;
 }
 
+int config_require_listener(const config *c, problem *p) {
+    if (c->listener_count) return 0;
+    return problem_set(p, "there is no listener; give --listen, or `listen` in the file");
+}
+
 int config_check_flags(char *const *flags, bool *may_listen, problem *p) {
     draft d = {.config = config_new(), .problem = p};
     flag_reader r = {.words = flags, .known = flags_of_server()};

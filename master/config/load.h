@@ -7,6 +7,9 @@
  */
 config *config_load(char *const *flags, problem *p);
 
+/* A server needs a listener, though `check` can do without. */
+int config_require_listener(const config *c, problem *p);
+
 /* Fails for a flag that is unknown or has a bad value. It looks at no file and resolves no name.
  * `may_listen` tells whether the flags name a listener or a file. */
 int config_check_flags(char *const *flags, bool *may_listen, problem *p);

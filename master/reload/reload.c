@@ -4,6 +4,7 @@
 
 #include "master/admin/admin.h"
 #include "master/broker/broker.h"
+#include "master/config/load.h"
 #include "master/config/url.h"
 #include "master/control/control.h"
 #include "master/log/relay.h"
@@ -26,18 +27,19 @@
 
 typedef enum reload_phase {
     IDLE,
-    UPGRADING,
-    STARTING,
-    COMPARING,
-    MOVING,
-    MOVING_BACK
+    UPGRADING,   /* the new binary is on its test run; the phase ends in an exec, or a failure */
+    STARTING,    /* until every new worker is ready */
+    COMPARING,   /* the old workers say whether their connections could move */
+    MOVING,      /* the new generation serves, and the old workers offer it their connections */
+    MOVING_BACK, /* that has failed, and the two have changed places */
 } reload_phase;
 
 static struct {
     reload_phase phase;
-    generation *old, *fresh;
+    generation *old; /* NULL at the server's start */
+    generation *fresh;
     uint64_t began;
-    problem failure;
+    problem failure; /* whoever sets it fails the reload, at the next step */
 } now;
 
 static snapshot *previous; /* what a rollback returns to */
@@ -111,6 +113,7 @@ static char *success_text(const request *r) {
     return text_add_count(text, s.lost, "were lost with a worker that died");
 }
 
+/* A listener that no other generation holds is new. */
 static void announce_listeners(const generation *g) {
     for (size_t i = 0; i < g->config->listener_count; i++) {
         char *url = listener_url(g->listeners[i]->fd, &g->config->listeners[i]);
@@ -134,17 +137,10 @@ static void reload_end_in_success(void) {
         now.old->wanted = false;
     }
     listener_close_unserved();
-    watch_follow(now.fresh->config);
     phase_enter(IDLE);
     notify_ready(text);
     request_end(r, true, text);
     free(text);
-}
-
-static snapshot *snapshot_for(const request *r) {
-    if (r->kind != MESSAGE_ROLLBACK) return snapshot_take(master.flags, &now.failure);
-    if (!previous) problem_set(&now.failure, "there is no earlier generation to return to");
-    return previous ? snapshot_hold(previous) : NULL;
 }
 
 /* The kernel would only say that the address is in use. */
@@ -161,17 +157,47 @@ static int listeners_check_overlap(const config *running, const config *next) {
     return 0;
 }
 
-static int snapshot_admit(const snapshot *s) {
-    if (snapshot_require_listener(s, &now.failure)) return FERRY_EFAILED;
-    if (now.old)
-        return config_check_reload(now.old->config, s->config, &now.failure) ||
-               listeners_check_overlap(now.old->config, s->config);
-    return relay_start(s->config, &now.failure) ||
-           identity_check_rights(s->config->user, &now.failure) ||
-           control_start(s->config->control, &now.failure) ||
-           admin_start(s->config, &now.failure) || broker_start(s->config, &now.failure);
+/* Its files are watched before they are read, so that one that is missing or broken is noticed when
+ * it has been mended. */
+static int config_admit(const config *next) {
+    if (config_require_listener(next, &now.failure)) return FERRY_EFAILED;
+    if (now.old && (config_check_reload(now.old->config, next, &now.failure) ||
+                    listeners_check_overlap(now.old->config, next)))
+        return FERRY_EFAILED;
+    watch_follow(next);
+    return 0;
 }
 
+static snapshot *snapshot_from_disk(void) {
+    config *c = config_load(master.flags, &now.failure);
+    if (c && !config_admit(c)) return snapshot_take(c, &now.failure);
+    config_free(c);
+    return NULL;
+}
+
+static snapshot *snapshot_for_rollback(void) {
+    if (!previous) problem_set(&now.failure, "there is no earlier generation to return to");
+    return previous && !config_admit(previous->config) ? snapshot_hold(previous) : NULL;
+}
+
+/* What the first generation's settings decide for the server's whole life. */
+static int services_start(const config *c, problem *p) {
+    return relay_start(c, p) || identity_check_rights(c->user, p) || control_start(c->control, p) ||
+           admin_start(c, p) || broker_start(c, p);
+}
+
+/* staff_advance starts its workers. */
+static void fresh_prepare(const request *r) {
+    snapshot *s = r->kind == MESSAGE_ROLLBACK ? snapshot_for_rollback() : snapshot_from_disk();
+    if (s && (now.old || !services_start(s->config, &now.failure)))
+        now.fresh = generation_new(GENERATION_CODE, s, last_number + 1, &now.failure);
+    snapshot_release(s);
+    if (!now.fresh) return;
+    now.fresh->force = r->force;
+    pool_provide(now.fresh, &now.failure);
+}
+
+/* An upgrade begins twice: in the old binary, and then as a reload in the new one. */
 static void reload_begin(request *r) {
     memset(&now, 0, sizeof now);
     now.old = generation_current;
@@ -180,20 +206,12 @@ static void reload_begin(request *r) {
         notify_reloading();
         relay_reopen();
     }
-    bool executes = r->kind == MESSAGE_UPGRADE && !r->begun; /* the new binary does the rest */
+    phase_enter(r->kind == MESSAGE_UPGRADE && !r->begun ? UPGRADING : STARTING);
     r->begun = true;
-    phase_enter(executes ? UPGRADING : STARTING);
-    if (executes) {
+    if (now.phase == UPGRADING)
         upgrade_begin(&now.failure);
-        return;
-    }
-    snapshot *s = snapshot_for(r);
-    if (s && !snapshot_admit(s))
-        now.fresh = generation_new(GENERATION_CODE, s, last_number + 1, &now.failure);
-    snapshot_release(s);
-    if (!now.fresh || pool_provide(now.fresh, &now.failure)) return;
-    now.fresh->force = r->force;
-    if (now.old) watch_follow(now.fresh->config); /* so that mending a broken module is noticed */
+    else
+        fresh_prepare(r);
 }
 
 static void reload_heed_survey(void) {

@@ -142,6 +142,7 @@ void watch_follow(const config *c) {
         uv_poll_start(&inotify_poll, UV_READABLE, watch_read);
     }
     if (c->file) watch_path(c->file);
+    if (c->outbound_ca) watch_path(c->outbound_ca);
     for (size_t i = 0; i < c->module_count; i++) watch_path(c->modules[i].path);
     for (size_t i = 0; i < c->listener_count; i++)
         for (const tls_list *each = tls_lists; each->name; each++) {

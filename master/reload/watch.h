@@ -1,4 +1,4 @@
-/* `--watch`: reloads when a module or the configuration file has been written. */
+/* `--watch`: reloads when a module, a certificate or the configuration file has been written. */
 #pragma once
 
 #include "shared/config/config.h"

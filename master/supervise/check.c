@@ -1,6 +1,7 @@
 /* Takes a snapshot, and has a child register its modules. */
 #include "master/supervise/check.h"
 
+#include "master/config/load.h"
 #include "master/master.h"
 #include "master/supervise/spawn.h"
 
@@ -51,11 +52,12 @@ static void check_report(const config *c) {
 
 int check_run(char *const *flags) {
     if (master_init(NULL, flags)) return EXIT_FAILURE;
-    snapshot *s = snapshot_take(flags, &trouble);
+    config *c = config_load(flags, &trouble);
+    snapshot *s = c ? snapshot_take(c, &trouble) : NULL;
     /* Modules may be checked by themselves, but a file has to be one that `run` would take. */
-    if (s && !(s->config->file && snapshot_require_listener(s, &trouble))) check_modules(s);
+    if (s && !(c->file && config_require_listener(c, &trouble))) check_modules(s);
     if (s && passed)
-        check_report(s->config);
+        check_report(c);
     else
         fprintf(stderr, "ferry: %s\n", trouble.text);
     snapshot_release(s);

@@ -2,7 +2,6 @@
 #include "master/supervise/snapshot.h"
 
 #include "master/config/disk.h"
-#include "master/config/load.h"
 #include "master/service/identity.h"
 #include "master/supervise/runpath.h"
 #include "master/tls/credentials.h"
@@ -30,9 +29,7 @@ static int snapshot_add_module(snapshot *s, const module_config *m, problem *p) 
     return 0;
 }
 
-snapshot *snapshot_take(char *const *flags, problem *p) {
-    config *c = config_load(flags, p);
-    if (!c) return NULL;
+snapshot *snapshot_take(config *c, problem *p) {
     snapshot *s = must_alloc(sizeof *s);
     *s = (snapshot){.references = 1,
                     .config = c,
@@ -46,11 +43,6 @@ snapshot *snapshot_take(char *const *flags, problem *p) {
     if (!failure && !credentials_gather(c, &s->credentials, p)) return s;
     snapshot_release(s);
     return NULL;
-}
-
-int snapshot_require_listener(const snapshot *s, problem *p) {
-    if (s->config->listener_count) return 0;
-    return problem_set(p, "there is no listener; give --listen, or `listen` in the file");
 }
 
 snapshot *snapshot_hold(snapshot *s) {

@@ -17,10 +17,9 @@ typedef struct snapshot {
     char *digests;      /* the modules' SHA-256 sums, once a status has needed them */
 } snapshot;
 
-/* Loads the configuration and copies the modules. NULL and the problem on failure. */
-snapshot *snapshot_take(char *const *flags, problem *p);
-
-int snapshot_require_listener(const snapshot *s, problem *p);
+/* Takes over the configuration, and copies the files that it names. NULL and the problem on
+ * failure. */
+snapshot *snapshot_take(config *c, problem *p);
 
 snapshot *snapshot_hold(snapshot *s);
 void snapshot_release(snapshot *s); /* NULL is harmless */

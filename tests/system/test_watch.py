@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support import tls
 from support.build import SOURCES, compile_shared
 from support.server import module
 from support.wait import wait_for
@@ -77,6 +78,23 @@ def test_watching_goes_on_after_a_failure_and_follows_the_new_modules(server, co
     shutil.copy(compiled("probe", '-DBUILD_TAG="rebuilt"'), folder / "draft")
     (folder / "draft").replace(other)
     wait_tag(client, "rebuilt")
+
+
+def test_a_module_that_is_listed_before_it_is_built_is_loaded(server, compiled, folder):
+    client, later = server.rpc(), folder / "later/probe.so"
+    server.configure(modules=["demo", later])
+    server.wait_log("cannot read the module")
+    later.parent.mkdir()
+    shutil.copy(compiled("probe", '-DBUILD_TAG="rebuilt"'), folder / "draft")
+    (folder / "draft").replace(later)
+    wait_tag(client, "rebuilt")
+
+
+def test_new_outbound_authorities_are_loaded(start, folder):
+    trusted = shutil.copy(tls.authority().path, folder / "trusted.pem")
+    server = start(outbound_ca=trusted, flags=["--watch"])
+    shutil.copy(tls.Certificate("another", issues=True).path, trusted)
+    server.wait_counter("reloads")
 
 
 def test_switching_a_symbolic_link_reloads(start, compiled, folder):

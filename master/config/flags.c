@@ -4,6 +4,7 @@
 #include "shared/base/text.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 const flag *flags_of_server(void) {
     static const char *const value_names[] = {
@@ -28,9 +29,22 @@ static bool is_flag(const char *word) {
     return word[0] == '-' && word[1] && !isdigit((uint8_t)word[1]);
 }
 
+/* The setting that "--max-message" seems to be meant for, if it is one that has no flag. */
+static const setting *setting_without_flag(const char *word) {
+    char name[64];
+    snprintf(name, sizeof name, "%s", word + strspn(word, "-"));
+    for (char *dash; (dash = strchr(name, '-'));) *dash = '_';
+    const setting *s = setting_find(text_from(name));
+    return s && !s->flag ? s : NULL;
+}
+
 static int unknown_flag(const flag_reader *r, ferry_str name, problem *p) {
     char word[64] = "";
     memcpy(word, name.ptr, name.len < sizeof word ? name.len : sizeof word - 1);
+    const setting *s = r->known == flags_of_server() ? setting_without_flag(word) : NULL;
+    if (s)
+        return problem_set(p, "unknown flag \"%s\"; set \"%s\" in the file of --config", word,
+                           s->name);
     suggestion near = {.word = word};
     for (const flag *f = r->known; f->name; f++) suggestion_offer(&near, f->name);
     suggestion_offer(&near, "--help");

@@ -54,17 +54,36 @@ static int apply_file(draft *d, char *const *flags, const char *file) {
     return failed;
 }
 
-static int check_control(const draft *d) {
-    const config *c = d->config;
+static int check_listeners_avoid(const draft *d, const listener_config *own, const char *what) {
+    for (size_t i = 0; i < d->config->listener_count; i++) {
+        const listener_config *l = &d->config->listeners[i];
+        if (url_conflicts(own, l))
+            return problem_set(d->problem, "%s: %s needs an address that %s already has", l->origin,
+                               l->url, what);
+    }
+    return 0;
+}
+
+static int check_admin(const draft *d, const listener_config *control) {
+    listener_config admin = {0};
+    place at = stated_place(&d->stated, "admin");
+    int failed = url_parse(&admin, d->config->admin, at, d->problem) ||
+                 check_listeners_avoid(d, &admin, "the admin listener");
+    if (!failed && url_conflicts(&admin, control))
+        failed = place_fail(at, d->problem,
+                            "%s needs an address that the control socket already has", admin.url);
+    listener_config_fini(&admin);
+    return failed;
+}
+
+/* The sockets that the master serves itself need addresses of their own too. */
+static int check_own_sockets(const draft *d) {
     listener_config control = {0};
     problem cause = {""};
-    if (url_unix_address(c->control, &control.address, &control.address_length, &cause))
+    if (url_unix_address(d->config->control, &control.address, &control.address_length, &cause))
         return place_fail(stated_place(&d->stated, "control"), d->problem, "%s", cause.text);
-    for (size_t i = 0; i < c->listener_count; i++)
-        if (url_conflicts(&control, &c->listeners[i]))
-            return problem_set(d->problem, "%s: %s is the control socket", c->listeners[i].origin,
-                               c->control);
-    return 0;
+    return check_listeners_avoid(d, &control, "the control socket") ||
+           (d->config->admin && check_admin(d, &control));
 }
 
 static int settle_tls(draft *d) {
@@ -89,8 +108,8 @@ static int draft_fill(draft *d, char *const *flags) {
     const char *file = NULL;
     return apply_flags(d, flags, &file) ||
            (file ? apply_file(d, flags, file) : apply_listen_flags(d, flags)) ||
-           draft_settle_limits(&d->config->limits, &d->stated, d->problem) || check_control(d) ||
-           settle_tls(d) || settle_worker_buffers(d);
+           draft_settle_limits(&d->config->limits, &d->stated, d->problem) ||
+           check_own_sockets(d) || settle_tls(d) || settle_worker_buffers(d);
 }
 
 /* Sets a count that was left to the CPUs, and notes it in `report`. */

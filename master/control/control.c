@@ -107,7 +107,7 @@ int control_start(const char *path, problem *p) {
     socklen_t length;
     if (default_folder_prepare(path, p) || url_unix_address(path, &address, &length, p))
         return FERRY_EFAILED;
-    char *name = must_format("the control socket %s (set by --control)", path);
+    char *name = must_format("the control socket %s (--control names another)", path);
     mode_t mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
     int failure = door_open(&entrance, &address, length, SOCK_SEQPACKET, name, p);
     umask(mask);

@@ -82,7 +82,10 @@ MISTAKES = {
                      "that rpc://127.0.0.1:1 (ferry.yaml:2) already has"),
     "address under wildcard": ("listen:\n- rpc://[::1]:1\n- rpc://[::]:1", 3, "already has"),
     "same socket": ("listen:\n- rpc+unix://s\n- frames+unix://./s", 3, "already has"),
-    "listener on control": ("control: s\nlisten: rpc+unix://s", 2, "is the control socket"),
+    "listener on control": ("control: s\nlisten: rpc+unix://s", 2, "the control socket already"),
+    "listener on admin": ("admin: http://127.0.0.1:1\nlisten: rpc://127.0.0.1:1", 2,
+                          "the admin listener already has"),
+    "admin on control": ("control: s\nadmin: http+unix://s", 2, "the control socket already has"),
     "same module": ("modules:\n- a.so\n- ./a.so", 3, "already listed (ferry.yaml:2)"),
     "misspelt module key": ("modules:\n- path: a.so\n  setings: {}", 3, 'mean "settings"?'),
     "loose module setting": ("modules:\n- path: a.so\n  motd: hi", 3, 'its own "settings"'),
@@ -131,6 +134,11 @@ def test_a_bad_url_is_explained(folder, url, message):
 def test_a_bad_url_in_a_flag_names_the_flag(folder):
     result = check(folder, "", "--listen", "7000")
     assert result.returncode == 1 and '--listen: cannot use "7000"' in result.stderr
+
+
+def test_a_setting_that_has_no_flag_is_sent_to_the_file(folder):
+    result = check(folder, "", "--max-message=1MiB")
+    assert result.returncode == 2 and 'set "max_message" in the file' in result.stderr
 
 
 def test_a_second_file_is_refused(folder):

@@ -29,8 +29,8 @@ static party *party_find(uint32_t id) {
     return NULL;
 }
 
-/* A generation that is still starting waits, because the one that serves may not know its actors.
- */
+/* Picks the serving worker with the fewest actors, or says whether to ask again `later`. A sender
+ * whose generation is still starting must wait: the one that serves may not know its actors. */
 static party *actor_place(const party *sender, bool *later) {
     generation *g = generation_current;
     const generation *asking = sender ? CONTAINER_OF(sender, child, party)->generation : g;
@@ -121,8 +121,8 @@ static void broker_publish(void) {
     }
 }
 
-/* Counts the seats of all generations, and takes from those in the range. Returns whether any has
- * more to give. */
+/* Numbers the seats of all generations from 1, and takes from the outboxes of those after `from`,
+ * up to `to`. Returns whether any has more to give. */
 static bool broker_take(uint32_t from, uint32_t to) {
     bool more = false;
     uint32_t number = 0;
@@ -159,7 +159,8 @@ static void broker_poll(uv_timer_t *timer) {
     broker_pump();
 }
 
-/* Calls that are being finished in one worker may need the actors of another. */
+/* While the server stops, actors stay until no worker has a client, since the last calls in one may
+ * need the actors of another. Then the workers are woken to end them. */
 static void broker_wind_down(void) {
     bool loaded = false;
     LIST_EACH(generation, g, &generations, link) {

@@ -18,9 +18,9 @@ enum { PATIENCE_MS = 1000, TRIAL_PATIENCE_MS = 3000, BYTES_PER_MS = 32 * 1024 };
 typedef struct transfer {
     list link;
     uint64_t number;
-    child *sender; /* NULL if it has died */
-    child *tester; /* the worker whose answer is awaited */
-    uint32_t count, socket_count;
+    child *sender;                /* NULL if it has died */
+    child *receiver;              /* whose answer is awaited: the trial worker, or an I/O worker */
+    uint32_t count, socket_count; /* an actor has no socket */
     ferry_handle handles[CHANNEL_FDS]; /* 0 for a connection that has none */
     buffer offer;
     packet_fds sockets;
@@ -88,10 +88,11 @@ static void receiver_tell(child *c, uint64_t number, bool taken) {
     child_send(c, MESSAGE_ADMIT, &body, NULL, 0);
 }
 
+/* The commit point. It tells both sides, and frees the transfer. */
 static void transfer_decide(transfer *t, verdict result, const char *why) {
-    if (t->tester && t->tester->role == LAUNCH_IO) {
-        t->tester->incoming -= t->socket_count;
-        receiver_tell(t->tester, t->number, result == VERDICT_TAKEN);
+    if (t->receiver && t->receiver->role == LAUNCH_IO) {
+        t->receiver->incoming -= t->socket_count;
+        receiver_tell(t->receiver, t->number, result == VERDICT_TAKEN);
     }
     child *sender = t->sender;
     if (sender) {
@@ -103,7 +104,7 @@ static void transfer_decide(transfer *t, verdict result, const char *why) {
     if (result == VERDICT_TAKEN) master_count(connections_moved, t->count);
     for (uint32_t i = 0; i < t->count; i++) {
         if (result == VERDICT_TAKEN)
-            router_hand_over(t->handles[i], &t->tester->party);
+            router_hand_over(t->handles[i], &t->receiver->party);
         else if (!sender)
             router_handle_lost(t->handles[i]);
     }
@@ -117,16 +118,16 @@ static void transfer_decide(transfer *t, verdict result, const char *why) {
     }
 }
 
-static void transfer_show(transfer *t, child *tester) {
-    bool trial = tester->role == LAUNCH_TRIAL;
-    t->tester = tester;
+static void transfer_send(transfer *t, child *receiver) {
+    bool trial = receiver->role == LAUNCH_TRIAL;
+    t->receiver = receiver;
     t->waited = 0;
-    if (!trial) tester->incoming += t->socket_count;
+    if (!trial) receiver->incoming += t->socket_count;
     ferry_out body = {0};
     ferry_put_uint(&body, t->number);
     ferry_put_uint(&body, t->count);
     ferry_append(&body, buffer_bytes(&t->offer));
-    if (child_send(tester, MESSAGE_RESTORE, &body, t->sockets.fd, trial ? 0 : t->socket_count))
+    if (child_send(receiver, MESSAGE_RESTORE, &body, t->sockets.fd, trial ? 0 : t->socket_count))
         transfer_decide(t, VERDICT_RETRY, "");
     else if (!trial)
         packet_close_fds(&t->sockets);
@@ -141,20 +142,20 @@ static child *receiver_choose(uint32_t count) {
     return best;
 }
 
-static void transfer_place(transfer *t) {
+static void transfer_send_to_io(transfer *t) {
     child *best = receiver_choose(t->socket_count);
-    t->tester = NULL;
+    t->receiver = NULL;
     if (best)
-        transfer_show(t, best);
+        transfer_send(t, best);
     else
         transfer_decide(t, VERDICT_RETRY, "");
 }
 
 /* The trial worker is started when the first batch needs it. The sender tries again meanwhile. */
-static void transfer_try(transfer *t) {
+static void transfer_send_to_trial(transfer *t) {
     child *trial = generation_trial(generation_current);
     if (trial->state == CHILD_READY && !trial->fate) {
-        transfer_show(t, trial);
+        transfer_send(t, trial);
     } else if (trial->last_crash && !trial->proven) {
         char *why = must_format("the trial worker %s", trial->last_crash);
         transfer_decide(t, VERDICT_REFUSED, why);
@@ -181,23 +182,25 @@ void transfer_offered(child *sender, message *m) {
         !m->body.error && count == t->count && t->socket_count <= count && !t->sockets.truncated;
     bool wanted = sender->state == CHILD_RETIRING && round == round_number && !is_suspended &&
                   !master.stopping;
+    /* With no room for the batch there is no trial, which the reload would take for progress. */
     if (!whole || !wanted || buffer_append(&t->offer, saved.ptr, saved.len))
         transfer_decide(t, VERDICT_RETRY, "");
-    else if (has_state &&
-             receiver_choose(t->socket_count)) /* a trial in vain would pass for progress */
-        transfer_try(t);
+    else if (has_state && receiver_choose(t->socket_count))
+        transfer_send_to_trial(t);
     else
-        transfer_place(t);
+        transfer_send_to_io(t);
     watchdog_hurry();
 }
 
+/* If the receiver has begun to retire meanwhile, the batch goes back, unless its sender is dead. */
 static void transfer_answered(transfer *t, verdict result, const char *why) {
-    bool current = t->tester->generation == generation_current && t->tester->state == CHILD_READY;
+    bool current =
+        t->receiver->generation == generation_current && t->receiver->state == CHILD_READY;
     if (!current && t->sender)
         transfer_decide(t, VERDICT_RETRY, "");
-    else if (result == VERDICT_TAKEN && t->tester->role == LAUNCH_TRIAL && current)
-        transfer_place(t);
-    else if (result == VERDICT_TAKEN && t->tester->role == LAUNCH_IO)
+    else if (result == VERDICT_TAKEN && t->receiver->role == LAUNCH_TRIAL && current)
+        transfer_send_to_io(t);
+    else if (result == VERDICT_TAKEN && t->receiver->role == LAUNCH_IO)
         transfer_decide(t, result, "");
     else
         transfer_decide(t, result == VERDICT_REFUSED ? result : VERDICT_RETRY, why);
@@ -210,7 +213,7 @@ void transfer_restored(child *receiver, ferry_in *in) {
     receiver->silent = false;
     transfer *found = NULL;
     LIST_EACH(transfer, t, &transfers, link) {
-        if (t->tester != receiver) continue;
+        if (t->receiver != receiver) continue;
         t->waited = 0; /* it is working through them */
         /* With no number, it lacked the memory or a descriptor to read the batch at all. */
         if (t->number == number || (!number && !found)) found = t;
@@ -220,9 +223,9 @@ void transfer_restored(child *receiver, ferry_in *in) {
     free(why);
 }
 
-static transfer *transfer_tested_by(const child *c) {
+static transfer *transfer_waiting_for(const child *c) {
     LIST_EACH(transfer, t, &transfers, link) {
-        if (t->tester == c) return t;
+        if (t->receiver == c) return t;
     }
     return NULL;
 }
@@ -238,21 +241,22 @@ void transfer_orphan(const child *sender) {
 /* A trial worker takes batches in order, so only the first can be to blame for its crash. */
 void transfer_child_gone(child *c, const char *crash) {
     bool blame = crash && c->role == LAUNCH_TRIAL;
-    for (transfer *t; (t = transfer_tested_by(c)); blame = false) {
+    for (transfer *t; (t = transfer_waiting_for(c)); blame = false) {
         char *why = must_format("restoring a connection's state failed: %s", crash ? crash : "");
         transfer_decide(t, blame ? VERDICT_REFUSED : VERDICT_RETRY, why);
         free(why);
     }
 }
 
+/* Kills a trial worker that is late, and returns a batch whose I/O worker is. */
 static transfer *transfer_overdue(void) {
     LIST_EACH(transfer, t, &transfers, link) {
-        bool trial = t->tester->role == LAUNCH_TRIAL;
+        bool trial = t->receiver->role == LAUNCH_TRIAL;
         uint64_t patience =
             (trial ? TRIAL_PATIENCE_MS : PATIENCE_MS) + buffer_length(&t->offer) / BYTES_PER_MS;
         if (t->waited < patience) continue;
         if (trial)
-            child_kill(t->tester, "hung");
+            child_kill(t->receiver, "hung");
         else if (t->sender)
             return t; /* with the sender dead, the receiver is the only hope */
     }
@@ -262,14 +266,14 @@ static transfer *transfer_overdue(void) {
 void transfer_tick(uint64_t interval) {
     LIST_EACH(transfer, t, &transfers, link) t->waited += interval;
     for (transfer *t; (t = transfer_overdue());) {
-        t->tester->silent = true;
+        t->receiver->silent = true;
         transfer_decide(t, VERDICT_RETRY, "");
     }
 }
 
 bool transfer_involves(const child *c) {
     LIST_EACH(transfer, t, &transfers, link) {
-        if (!c || t->sender == c || t->tester == c) return true;
+        if (!c || t->sender == c || t->receiver == c) return true;
     }
     return false;
 }

@@ -67,7 +67,8 @@ int child_send(child *c, message_type type, ferry_out *body, const int *fds, uns
     return result;
 }
 
-static void child_foretell(child *c, char *fate) {
+/* Takes over the text. The first reason is the cause, and later ones only follow from it. */
+static void child_note_fate(child *c, char *fate) {
     if (c->fate)
         free(fate);
     else
@@ -76,11 +77,12 @@ static void child_foretell(child *c, char *fate) {
 
 void child_kill(child *c, const char *why) {
     if (!c->pid) return;
-    child_foretell(c, must_format("%s%s", why, child_whereabouts(c)));
+    child_note_fate(c, must_format("%s%s", why, child_whereabouts(c)));
     kill(c->pid, SIGKILL);
 }
 
-/* A task worker that replaces another may have that one's queue to finish. */
+/* Whether it can simply be killed. A task worker that replaces another cannot: tasks may be queued.
+ */
 static bool child_owes_nothing(const child *c) {
     return c->state == CHILD_STARTING && (c->role != LAUNCH_TASK || !c->proven);
 }
@@ -105,6 +107,7 @@ void child_finish(child *c, uint64_t deadline) {
     child_send(c, MESSAGE_FINISH, &body, NULL, 0);
 }
 
+/* Workers name module code to each other by id, so all must have registered the same things. */
 static void child_ready(child *c, ferry_str introduction) {
     buffer *first = &c->generation->introduction;
     if (!buffer_length(first)) MUST(buffer_append(first, introduction.ptr, introduction.len) == 0);
@@ -129,7 +132,7 @@ static void child_said(message *m, void *arg) {
         break;
     case MESSAGE_FAILED: {
         ferry_str reason = ferry_get_str(&m->body);
-        child_foretell(c, must_format("could not start: %.*s", (int)reason.len, reason.ptr));
+        child_note_fate(c, must_format("could not start: %.*s", (int)reason.len, reason.ptr));
         break;
     }
     case MESSAGE_PARCELS:
@@ -234,7 +237,7 @@ static void child_ended(child *c, int status) {
         transfer_child_gone(c, NULL);
     } else {
         bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && !c->fate;
-        child_foretell(c, must_format("%s%s", spawn_describe_end(status), child_whereabouts(c)));
+        child_note_fate(c, must_format("%s%s", spawn_describe_end(status), child_whereabouts(c)));
         child_crashed(c, c->fate, c->state != CHILD_STARTING && (killed || c->seat->task_deadline));
     }
     c->renewed = false;

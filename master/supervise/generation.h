@@ -24,11 +24,14 @@ typedef enum child_state {
     CHILD_DISMISSED, /* it was not needed any more before it was ready, and has been killed */
 } child_state;
 
-/* What the watchdog remembers between two ticks. Durations are counted in ticks. */
+/* What the watchdog remembers between two ticks. Durations are milliseconds, added tick by tick. */
 typedef struct child_watch {
-    uint64_t turn, arrivals, task_deadline;
-    uint64_t still_for, clogged_for, overdue_for;
-    bool had_work, reported;
+    uint64_t turn, arrivals, task_deadline; /* the seat's, at the last tick */
+    uint64_t still_for;                     /* it has had work, and finished no turn */
+    uint64_t clogged_for;                   /* it has read nothing of what waits in its inbox */
+    uint64_t overdue_for;                   /* its task has been past the deadline */
+    bool had_work;
+    bool reported; /* it has been still for stall_report, so nothing waits for it any more */
 } child_watch;
 
 /* One seat's worker, and what outlives it to the next. */
@@ -56,7 +59,7 @@ typedef struct child {
     uint64_t questions; /* how many times it has been asked to compare */
     uint32_t incoming;  /* connections that are being moved to it */
     child_watch watch;
-    party party;
+    party party; /* what the bus's router knows of it */
 } child;
 
 struct generation {

@@ -51,38 +51,43 @@ static void watchdog_replace(child *c, const char *why) {
     if (!c->fate && !is_being_examined(c)) child_kill(c, why);
 }
 
-static void watchdog_report(child *c, const char *what, uint64_t duration) {
+static void watchdog_report_stall(child *c) {
     if (c->watch.reported) return;
     c->watch.reported = true;
-    log_warn("%s %s for %" PRIu64 " ms%s", child_name(c), what, duration, child_whereabouts(c));
+    log_warn("%s has been stalled for %" PRIu64 " ms%s", child_name(c), c->watch.still_for,
+             child_whereabouts(c));
     if (!is_being_examined(c)) kill(c->pid, LAUNCH_STALL_SIGNAL);
+}
+
+/* Once a worker is still, it stays so until it takes a turn, even if its work is taken back. */
+static void loop_measure(child *c) {
+    child_watch *w = &c->watch;
+    uint64_t turn = c->seat->turn, arrivals = c->seat->arrivals;
+    bool unread = child_unread(c);
+    bool busy = (turn & 1) || unread || c->silent || c->awaited || broker_awaits(c);
+    bool still = w->had_work && turn == w->turn && (busy || w->still_for);
+    bool clogged = w->had_work && unread && arrivals == w->arrivals;
+    w->still_for = still ? w->still_for + interval : 0;
+    w->clogged_for = clogged ? w->clogged_for + interval : 0;
+    w->turn = turn;
+    w->arrivals = arrivals;
+    w->had_work = busy || still;
+    w->reported &= still;
 }
 
 /* Returns whether it has work. */
 static bool watch_loop(child *c) {
     const config *settings = c->generation->config;
-    child_watch *w = &c->watch;
-    uint64_t turn = c->seat->turn, arrivals = c->seat->arrivals;
-    bool unread = child_unread(c),
-         busy = (turn & 1) || unread || c->silent || c->awaited || broker_awaits(c);
-    bool still = turn == w->turn && w->had_work && (busy || w->still_for);
-    w->still_for = still ? w->still_for + interval : 0;
-    w->clogged_for =
-        unread && w->had_work && arrivals == w->arrivals ? w->clogged_for + interval : 0;
-    w->turn = turn;
-    w->arrivals = arrivals;
-    w->had_work = busy || still;
-    w->reported &= still;
-
-    bool stalled = (still && w->still_for >= settings->stall_skip) ||
-                   (w->clogged_for && w->clogged_for >= settings->stall_skip);
-    if (stalled && still && !c->stalled) master_count(worker_stalls, 1);
-    /* Its work may be taken back, and it must still take a turn to show that it has recovered. */
-    if (stalled && !c->stalled) generation_ring_all(c->generation);
+    const child_watch *w = &c->watch;
+    loop_measure(c);
+    bool stalled = w->still_for >= settings->stall_skip || w->clogged_for >= settings->stall_skip;
+    if (stalled && !c->stalled) {
+        if (w->still_for) master_count(worker_stalls, 1);
+        generation_ring_all(c->generation); /* so that it has a turn to take, when it can */
+    }
     c->stalled = stalled;
-    if (still && w->still_for >= settings->stall_report)
-        watchdog_report(c, "has been stalled", w->still_for);
-    if (still && settings->stall_timeout && w->still_for >= settings->stall_timeout)
+    if (w->still_for >= settings->stall_report) watchdog_report_stall(c);
+    if (w->still_for >= settings->stall_timeout)
         watchdog_replace(c, "was killed after stall_timeout");
     return w->had_work;
 }
@@ -94,7 +99,7 @@ static bool watch_task(child *c) {
     bool overdue = deadline && deadline <= clock_ms();
     w->overdue_for = overdue && deadline == w->task_deadline ? w->overdue_for + interval : 0;
     w->task_deadline = overdue ? deadline : 0;
-    if (w->overdue_for && w->overdue_for >= grace)
+    if (w->overdue_for >= grace)
         watchdog_replace(c, "was killed for running task_grace past its task's deadline");
     return overdue;
 }

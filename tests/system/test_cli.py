@@ -246,9 +246,9 @@ def test_status_is_laid_out_as_the_manual_shows(path):
                                       "sha256": "5be1c09a77d2" + "0" * 52}]}],
         "workers": [worker | {"pid": 4101, "connections": 512, "memory": 7 << 19},
                     worker | {"pid": 0, "connections": 0, "memory": 0, "state": "backoff",
-                              "restarts": 2, "last_crash": "SIGSEGV"}],
+                              "restarts": 2, "last_crash": "was killed by SIGSEGV"}],
         "counters": {"connections_accepted": 90210, "connections_dropped": 0}})
-    assert f"$ ferry status\n{table}```" in (ROOT / "docs/commands.md").read_text()
+    assert f"$ ferry status\n{table}```" in (ROOT / "docs/monitoring.md").read_text()
 
 
 def test_status_tolerates_another_versions_json(path):

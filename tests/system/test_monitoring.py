@@ -339,7 +339,7 @@ def test_top_without_a_terminal_prints_one_frame(server):
     assert "no server is running" in server.fails("top")
 
 
-def test_the_manual_has_every_family_and_a_working_example(watched, folder):
+def test_the_manual_has_every_name_and_a_working_example(watched, folder):
     page = (ROOT / "docs/monitoring.md").read_text()
     (folder / "shop.c").write_text(re.search(r"```c\n(.*?)```", page, re.S)[1])
     server, admin = watched(modules=[str(compile_shared(folder / "shop.c", folder / "shop.so"))])
@@ -348,7 +348,8 @@ def test_the_manual_has_every_family_and_a_working_example(watched, folder):
     counters = {f"ferry_{name}_total" for name in server.status()["counters"]}
     families = set(re.findall(r"^# TYPE (ferry_\w+)", admin.get("/metrics")[1], re.M))
     assert counters < families
-    assert [name for name in families - counters if f"`{name}`" not in page] == []
+    names = families - counters | set(server.status()["counters"])
+    assert [name for name in names if f"`{name}`" not in page] == []
 
 
 @pytest.mark.skipif(scaled(True, False), reason="takes 30 s; set FERRY_FULL")

@@ -71,6 +71,7 @@ TEST(only_a_large_result_is_left_in_place) {
 
 static void outcome_keep(ferry_future id, void *arg) {
     ferry_keep(id);
+    REQUIRE(!is_shared(ferry_get_packed(ferry_result(id)).ptr));
 }
 
 TEST_EACH(a_kept_result_outlasts_those_that_take_its_place, 2) {
@@ -112,4 +113,19 @@ TEST(listeners_find_room_in_a_queue_that_was_full_of_large_results) {
     for (int i = 0; i < 16; i++) ferry_listen(pieces_submit(20, 0, 0), outcome_resubmit, NULL);
     ferry_harness_advance(10);
     ck_assert_msg(*trace_text && !strstr(trace_text, "busy"), "%s", trace_text);
+}
+
+/* If this worker died now, its successor would take the cell's word for which blocks are in use. */
+static void outcome_inspect(ferry_future id, void *arg) {
+    const task_cell *cell = segment_ring(&self.segment, self.index).memory->cells;
+    trace("%s %u", task_state_phase(cell->state) == TASK_DONE ? "held" : "free", cell->args.length);
+}
+
+TEST(a_held_cell_names_no_arguments_that_have_been_freed) {
+    START(init);
+    ferry_out *args = ferry_pack();
+    for (int i = 0; i < 200; i++) ferry_put_uint(args, i ? 0 : 20);
+    ferry_listen(ferry_submit("pieces", args), outcome_inspect, NULL);
+    ferry_harness_advance(10);
+    ASSERT_TRACE("held 0");
 }

@@ -121,11 +121,13 @@ void future_deliver_loan(future *f, future_loan loan) {
     f->borrows = true;
 }
 
+static bool future_reads_loan(const future *f) {
+    return UNLIKELY(f->borrows) && !f->large.data && !f->status;
+}
+
 static void future_end_loan(future *f) {
-    future_loan loan = f->loan;
     f->borrows = false;
-    if (f->keeps) f->status = future_store(f, loan.value);
-    loan.give_back(loan.arg);
+    f->loan.give_back(f->loan.arg);
 }
 
 ferry_future future_done(int code, const char *cause) {
@@ -136,7 +138,7 @@ ferry_future future_done(int code, const char *cause) {
 }
 
 ferry_str future_outcome(const future *f) {
-    if (UNLIKELY(f->borrows)) return f->loan.value;
+    if (future_reads_loan(f)) return f->loan.value;
     ferry_str stored =
         f->large.data ? buffer_bytes(&f->large) : (ferry_str){f->small, f->small_length};
     if (LIKELY(stored.len)) return stored;
@@ -267,8 +269,10 @@ const char *ferry_cause(ferry_future id) {
 
 int ferry_keep(ferry_future id) {
     future *f = future_find(id);
-    if (f) f->keeps++;
-    return f ? 0 : FERRY_ESTALE;
+    if (!f) return FERRY_ESTALE;
+    if (future_reads_loan(f)) f->status = future_store(f, f->loan.value);
+    f->keeps++;
+    return 0;
 }
 
 int ferry_release(ferry_future id) {

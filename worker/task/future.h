@@ -60,8 +60,8 @@ static inline bool future_deliver(future *f, int code, ferry_str outcome) {
     return future_complete(f, code, outcome);
 }
 
-/* A success with no copy, for a future that is pending. The loan ends when the listeners have run,
- * and a future that is kept takes a copy then. */
+/* A success with no copy, for a future that is pending and not kept. The loan ends when the
+ * listeners have run. Keeping the future before then copies the value. */
 void future_deliver_loan(future *f, future_loan loan);
 
 /* The packed value, or the cause. */

@@ -74,6 +74,7 @@ static void cell_collect(task_cell *cell, bool can_wait) {
     future *f = *future_of(cell);
     *future_of(cell) = NULL;
     payload_free(cell->args);
+    cell->args.length = 0; /* or a successor would adopt a block that another task has by then */
     task_producer_pass(&producer, cell);
     uint64_t state = atomic_load_explicit(&cell->state, memory_order_relaxed);
     last_consumer = task_state_claimer(state);

@@ -10,8 +10,6 @@
 #include "worker/protocols/rpc/reply.h"
 #include "worker/task/future.h"
 
-#include <sys/param.h>
-
 #define CLIENT_HANDLER "rpc-client"
 
 typedef struct client {
@@ -104,33 +102,27 @@ static ptrdiff_t client_refuse_input(ferry_ctx *ctx, int code, const char *cause
 }
 
 static ptrdiff_t client_decode(ferry_ctx *ctx, ferry_str in) {
-    const limits *allowed = ctx->conn->endpoint->limits;
     client *c = ferry_state(ctx);
     envelope e;
-    int code = envelope_read(in, &e);
-    const uint8_t *packed = (const uint8_t *)in.ptr + MIN(e.length, in.len);
+    ferry_str packed;
     if (!ctx->seen) c->progress.offset = 0;
-    if (!code) {
-        if (!c->progress.offset) c->progress = (scan){.owed = e.values};
-        code = scan_continue(&c->progress, packed, in.len - e.length, allowed->max_message);
-    }
-    if (code > 0) return 0;
+    int code = envelope_take(in, ctx->conn->endpoint->limits, &c->progress, &e, &packed);
+    if (code == ENVELOPE_MORE) return 0;
+    if (code == ENVELOPE_TOO_DEEP)
+        return client_refuse_input(ctx, FERRY_ETOOBIG,
+                                   "the server's message nests deeper than max_depth");
     if (code == FERRY_ETOOBIG)
         return client_refuse_input(ctx, code, "the server's message is larger than max_message");
     if (code) return client_refuse_input(ctx, code, "the server's message is not MessagePack-RPC");
-    size_t length = c->progress.offset;
-    if (scan_is_deeper(&c->progress, packed, allowed->max_depth))
-        return client_refuse_input(ctx, FERRY_ETOOBIG,
-                                   "the server's message nests deeper than max_depth");
 
-    ferry_in values = reader_over((ferry_str){(const char *)packed, length});
+    ferry_in values = reader_over(packed);
     if (e.type == RPC_RESPONSE)
         client_take_response(c, e.answers, &values);
     else if (e.type == RPC_NOTIFICATION)
         client_take_notification(ctx, e.method, &values);
     else
         client_refuse_request(ctx, e.id);
-    return (ptrdiff_t)(e.length + length);
+    return (ptrdiff_t)(e.length + packed.len);
 }
 
 static int client_error(ferry_ctx *ctx, int code, const char *cause) {
@@ -150,16 +142,20 @@ static void client_close(ferry_ctx *ctx) {
     free(cause);
 }
 
-static int call_send(ferry_ctx *ctx, uint32_t id, const char *method, const ferry_out *args) {
+static __attribute__((flatten)) int call_put(ferry_out *out, uint32_t id, const char *method,
+                                             const ferry_out *args) {
     uint32_t count = args ? args->values : 0;
+    ferry_put_array(out, 4);
+    ferry_put_uint(out, RPC_REQUEST);
+    ferry_put_uint(out, id);
+    writer_put_string(out, method);
+    ferry_put_array(out, count);
+    return writer_put_packed(out, ferry_out_bytes(args), count);
+}
+
+static int call_send(ferry_ctx *ctx, uint32_t id, const char *method, const ferry_out *args) {
     ferry_out out = {0};
-    ferry_put_array(&out, 4);
-    ferry_put_uint(&out, RPC_REQUEST);
-    ferry_put_uint(&out, id);
-    writer_put_string(&out, method);
-    ferry_put_array(&out, count);
-    if (!writer_put_packed(&out, ferry_out_bytes(args), count))
-        return ctx_write_buffer(ctx, &out.bytes);
+    if (!call_put(&out, id, method, args)) return ctx_write_buffer(ctx, &out.bytes);
     writer_free(&out);
     return FERRY_ENOMEM;
 }

@@ -12,7 +12,7 @@ envelope_step(ferry_str in, envelope *e, ferry_kind kind, ferry_kind other, toke
 }
 
 /* Some clients send a method's name as a binary. */
-int envelope_read(ferry_str in, envelope *e) {
+static int envelope_read(ferry_str in, envelope *e) {
     token array, type, t;
     int code;
     *e = (envelope){0};
@@ -38,4 +38,18 @@ int envelope_read(ferry_str in, envelope *e) {
     if ((code = envelope_step(in, e, FERRY_ARRAY, FERRY_NIL, &t))) return code;
     e->values = t.value;
     return 0;
+}
+
+int envelope_take(ferry_str in, const limits *allowed, scan *progress, envelope *e,
+                  ferry_str *values) {
+    int code = envelope_read(in, e);
+    if (code) return code;
+    const uint8_t *packed = (const uint8_t *)in.ptr + e->length;
+    if (!progress->offset) *progress = (scan){.owed = e->values};
+    code = scan_continue(progress, packed, in.len - e->length, allowed->max_message);
+    if (code) return code;
+    *values = (ferry_str){in.ptr + e->length, progress->offset};
+    code = scan_is_deeper(progress, packed, allowed->max_depth) ? ENVELOPE_TOO_DEEP : 0;
+    progress->offset = 0;
+    return code;
 }

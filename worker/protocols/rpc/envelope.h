@@ -2,7 +2,8 @@
 #pragma once
 
 #include "shared/base/text.h"
-#include "shared/codec/token.h"
+#include "shared/codec/scan.h"
+#include "shared/config/config.h"
 
 typedef enum rpc_type { RPC_REQUEST, RPC_RESPONSE, RPC_NOTIFICATION } rpc_type;
 
@@ -15,10 +16,13 @@ typedef struct envelope {
     uint64_t answers; /* a response's id */
 } envelope;
 
-enum { ENVELOPE_MORE = 1, RPC_LONGEST_METHOD = 1024 };
+enum { ENVELOPE_MORE = SCAN_MORE, ENVELOPE_TOO_DEEP, RPC_LONGEST_METHOD = 1024 };
 
-/* Returns 0, ENVELOPE_MORE or FERRY_EPROTOCOL. */
-int envelope_read(ferry_str in, envelope *e);
+/* Reads the envelope, and finds the values that follow it. Returns 0 or ENVELOPE_TOO_DEEP for a
+ * whole message, ENVELOPE_MORE, or a failure. `progress` is how far the values of a message that is
+ * not whole have been scanned; its offset is 0 for a new one. */
+int envelope_take(ferry_str in, const limits *allowed, scan *progress, envelope *e,
+                  ferry_str *values);
 
 /* For a request or a notification in the short forms that nearly all clients send. Returns false
  * for anything else. */

@@ -5,7 +5,8 @@
 #include "shared/codec/writer.h"
 #include "worker/protocols/rpc/envelope.h"
 
-static int notification_write(ferry_out *out, ferry_str method, ferry_str packed, uint32_t count) {
+static __attribute__((flatten)) int notification_write(ferry_out *out, ferry_str method,
+                                                       ferry_str packed, uint32_t count) {
     ferry_put_array(out, 3);
     ferry_put_uint(out, RPC_NOTIFICATION);
     ferry_put_str(out, method);

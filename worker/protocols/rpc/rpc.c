@@ -156,23 +156,14 @@ static const char *failure_cause(ptrdiff_t code) {
 }
 
 /* Returns the length of the message that it has dealt with, 0 if that is not whole, or a failure.
- * The state is how far the arguments of a message that is not whole have been scanned. */
+ */
 static __attribute__((noinline)) ptrdiff_t batch_take_any(batch *b, ferry_str in) {
-    const limits *allowed = b->ctx->conn->endpoint->limits;
-    scan *args = ferry_state(b->ctx);
     envelope e;
-    int code = envelope_read(in, &e);
+    ferry_str packed;
+    int code = envelope_take(in, b->ctx->conn->endpoint->limits, ferry_state(b->ctx), &e, &packed);
     b->id = e.id;
-    if (code) return MIN(code, 0);
-    if (!args->offset) *args = (scan){.owed = e.values};
-    ferry_str packed = text_after(in, e.length);
-    code = scan_continue(args, (const uint8_t *)packed.ptr, packed.len, allowed->max_message);
-    if (code) return MIN(code, 0);
-
-    packed.len = args->offset;
-    bool too_deep = scan_is_deeper(args, (const uint8_t *)packed.ptr, allowed->max_depth);
-    args->offset = 0;
-    if (too_deep)
+    if (code < 0 || code == ENVELOPE_MORE) return MIN(code, 0);
+    if (code == ENVELOPE_TOO_DEEP)
         batch_refuse_depth(b);
     else if (e.type != RPC_RESPONSE) /* nothing awaits a response */
         batch_call(b, e.method, packed);

@@ -271,6 +271,7 @@ static int worker_finish(void) {
     future_cancel_all();
     module_stop_all();
     outbox_stop();
+    log_flush();
     return abandons ? LAUNCH_EXIT_ABANDONED : 0;
 }
 

@@ -450,8 +450,8 @@ int ferry_unlisten(ferry_future future, ferry_listener *listener, void *arg);
 /* FERRY_PENDING, 0 for success, or the failure's code. */
 int ferry_status(ferry_future future);
 
-/* A reader over the value, valid until the next ferry_result. A failure is the reader's error.
- * The strings that it yields are borrowed until the callback returns. */
+/* A reader over the value, which the next ferry_result reuses. It and its strings are borrowed
+ * until the callback returns. A failure is the reader's error. */
 ferry_in *ferry_result(ferry_future future);
 
 /* The failure's cause, or "" if there is none. */
@@ -510,8 +510,8 @@ ferry_future ferry_flushed(ferry_ctx *ctx);
 ferry_future ferry_closed(ferry_ctx *ctx);
 
 /* Blocks a task until the future is done, and returns its status. The future can be read until the
- * next wait. FERRY_ETIMEOUT at the task's own deadline; FERRY_EDEADLOCK outside a task, and in a
- * handler's hook or a ferry_poll callback. */
+ * next wait. FERRY_ETIMEOUT at the task's own deadline; FERRY_EDEADLOCK if it would have
+ * to wait outside a task, or in a handler's hook or a ferry_poll callback. */
 int ferry_wait(ferry_future future);
 
 /* == Calls == */
@@ -878,6 +878,11 @@ int ferry_websocket_close_code(ferry_ctx *ctx, ferry_str *reason);
  * and C++ read the short forms in place, and call the function of the same name for all else. The
  * layouts that this needs are part of the ABI. Define FERRY_NO_INLINE to call every time. */
 
+#ifdef __cplusplus
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wold-style-cast"
+#endif
+
 struct ferry_in {
     const uint8_t *at, *end; /* equal after an error, so that reads need only one check */
     int error;
@@ -899,15 +904,20 @@ static inline uint32_t ferry_load32_(const uint8_t *at) {
     return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
 }
 
+static inline const uint8_t *ferry_step_(ferry_in *in, ptrdiff_t length) {
+    in->at += length;
+    return in->at - length;
+}
+
 /* Steps over an integer from 0 to INT32_MAX, which fits every type, or returns -1. */
 static inline int32_t ferry_short_integer_(ferry_in *in) {
     const uint8_t *at = in->at;
     ptrdiff_t left = in->end - at;
-    if (__builtin_expect(left >= 1 && at[0] < 0x80, 1)) return in->at += 1, at[0];
-    if (left >= 3 && at[0] == 0xcd) return in->at += 3, at[1] << 8 | at[2];
-    if (left >= 2 && at[0] == 0xcc) return in->at += 2, at[1];
+    if (__builtin_expect(left >= 1 && at[0] < 0x80, 1)) return *ferry_step_(in, 1);
+    if (left >= 3 && at[0] == 0xcd) return ferry_step_(in, 3)[1] << 8 | at[2];
+    if (left >= 2 && at[0] == 0xcc) return ferry_step_(in, 2)[1];
     if (left >= 5 && at[0] == 0xce && at[1] < 0x80)
-        return in->at += 5, (int32_t)ferry_load32_(at + 1);
+        return (int32_t)ferry_load32_(ferry_step_(in, 5) + 1);
     return -1;
 }
 
@@ -932,9 +942,10 @@ static inline bool ferry_get_bool_(ferry_in *in) {
 }
 
 static inline double ferry_get_double_(ferry_in *in) {
-    if (in->end - in->at < 9 || *in->at != 0xcb) return ferry_get_double(in);
-    uint64_t bits = (uint64_t)ferry_load32_(in->at + 1) << 32 | ferry_load32_(in->at + 5);
+    uint64_t bits;
     double value;
+    if (in->end - in->at < 9 || *in->at != 0xcb) return ferry_get_double(in);
+    bits = (uint64_t)ferry_load32_(in->at + 1) << 32 | ferry_load32_(in->at + 5);
     __builtin_memcpy(&value, &bits, sizeof value);
     in->at += 9;
     return value;
@@ -943,13 +954,16 @@ static inline double ferry_get_double_(ferry_in *in) {
 static inline ferry_str ferry_get_str_(ferry_in *in) {
     const uint8_t *at = in->at;
     ptrdiff_t left = in->end - at, head = 1, length = left;
-    if (left >= 1 && at[0] >> 5 == 5)
+    ferry_str text;
+    if (left >= 1 && at[0] >> 5 == 5) {
         length = at[0] & 31;
-    else if (left >= 2 && (at[0] == 0xd9 || at[0] == 0xc4))
-        head = 2, length = at[1];
+    } else if (left >= 2 && (at[0] == 0xd9 || at[0] == 0xc4)) {
+        head = 2;
+        length = at[1];
+    }
     if (__builtin_expect(head + length > left, 0)) return ferry_get_str(in);
-    ferry_str text = {(const char *)at + head, (size_t)length};
-    in->at = at + head + length;
+    text.ptr = (const char *)ferry_step_(in, head + length) + head;
+    text.len = (size_t)length;
     return text;
 }
 
@@ -995,6 +1009,7 @@ static inline ferry_out *ferry_reply_(ferry_call *call) {
 #endif
 
 #ifdef __cplusplus
+#pragma GCC diagnostic pop
 }
 #endif
 #endif

@@ -112,11 +112,6 @@ task_cell *task_producer_outcome(task_producer *p);
 void task_producer_pass(task_producer *p, task_cell *cell);
 void task_producer_free(task_producer *p, task_cell *cell);
 
-static inline void task_producer_release(task_producer *p, task_cell *cell) {
-    task_producer_pass(p, cell);
-    task_producer_free(p, cell);
-}
-
 /* Whether tasks were waiting for a consumer when task_producer_outcome last returned NULL. */
 static inline bool task_producer_has_unclaimed(const task_producer *p) {
     return p->scan != p->tail;

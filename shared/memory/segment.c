@@ -15,9 +15,6 @@ enum {
     OUTBOX_BYTES = 256 << 10
 };
 
-/* For what travels with a payload of the largest size, such as the head of its request. */
-enum { PAYLOAD_ALLOWANCE = 128 * 1024 };
-
 static size_t largest_message(const config *c) {
     uint64_t largest = c->limits.max_message;
     for (size_t i = 0; i < c->listener_count; i++)

@@ -61,6 +61,7 @@ typedef struct segment {
 enum { SEGMENT_SPARE_SEATS = 2 };
 
 /* The most that a task or a message on the bus may carry. */
+enum { PAYLOAD_ALLOWANCE = 128 * 1024 }; /* beyond max_message, for the head that goes with one */
 size_t segment_largest_payload(const config *c);
 
 /* Layouts with no memory yet. That of TLS workers has nothing but their seats. */

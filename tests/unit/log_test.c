@@ -118,3 +118,23 @@ TEST(log_rate_holds_modules_alone_and_starts_afresh_each_second) {
     }
     ck_assert_uint_eq(totals.value[COUNTER_log_lines_limited], 16);
 }
+
+TEST(gathered_lines_leave_whole_and_in_order_with_the_others) {
+    capture();
+    log_gather(FERRY_STR("one\n"));
+    time_now.tv_nsec += 2000000;
+    log_gather(FERRY_STR("two"));
+    ck_assert_str_eq(logged(), "");
+    log_warn("three");
+    char *lines = must_format("1970-01-01T00:00:00.000Z info  io[%1$d]: one\\x0a\n"
+                              "1970-01-01T00:00:00.002Z info  io[%1$d]: two\n"
+                              "1970-01-01T00:00:00.002Z warn  io[%1$d]: three\n",
+                              getpid());
+    ck_assert_str_eq(logged(), lines);
+    free(lines);
+
+    for (int i = 0; i < 5; i++) log_gather(repeated('x', PIPE_BUF / 3));
+    size_t written = strlen(logged()); /* two pairs, each as much as a pipe takes whole */
+    log_flush();
+    ck_assert_uint_eq(written, 4 * strlen(logged()));
+}

@@ -49,7 +49,8 @@ static void collect_all(void) {
         s->lost = task_state_phase(cell->state) == TASK_LOST;
         REQUIRE(s->lost || record_is_answered(cell));
         s->outcomes++;
-        task_producer_release(&producer, cell);
+        task_producer_pass(&producer, cell);
+        task_producer_free(&producer, cell);
     }
 }
 

@@ -53,7 +53,8 @@ static uint32_t collect_all(void) {
     uint32_t count = 0;
     for (task_cell *cell; (cell = task_producer_outcome(&producer)); count++) {
         REQUIRE(record_is_answered(cell) && runs[cell->task] == 1);
-        task_producer_release(&producer, cell);
+        task_producer_pass(&producer, cell);
+        task_producer_free(&producer, cell);
     }
     return count;
 }

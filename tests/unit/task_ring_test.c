@@ -14,7 +14,8 @@ static void replace_producer(void) {
 static void collect_all(void) {
     for (task_cell *cell; (cell = task_producer_outcome(&producer));) {
         REQUIRE(record_is_answered(cell) || task_state_phase(cell->state) == TASK_LOST);
-        task_producer_release(&producer, cell);
+        task_producer_pass(&producer, cell);
+        task_producer_free(&producer, cell);
     }
 }
 

@@ -132,7 +132,7 @@ static bool actor_open(presence *p) {
     }
     conn *c = no_transport_conn(endpoint_find(FERRY_STR(""), text_from(kind->pipeline->entry.name)),
                                 &(peer){0}, NULL);
-    c->inbound = HALF_ENDED;
+    c->input_half = HALF_ENDED;
     c->detached = !list_empty(&p->link);
     conn_extras(c)->presence = p;
     p->conn = c;

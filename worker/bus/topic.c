@@ -4,7 +4,7 @@
 #include "worker/bus/bus.h"
 #include "worker/bus/outbox.h"
 #include "worker/bus/roster.h"
-#include "worker/connection/output.h"
+#include "worker/connection/reclaim.h"
 
 enum { CACHED_ENCODINGS = 8, LARGE_MESSAGE = 1024 };
 
@@ -122,7 +122,7 @@ static void subscriber_visit(ferry_ctx *ctx, void *arg) {
 /* The copies of one message could take all memory before the turn ends. */
 static void subscriber_visit_within_limit(ferry_ctx *ctx, void *arg) {
     subscriber_visit(ctx, arg);
-    output_check_worker_limit();
+    reclaim_within_turn();
 }
 
 void topic_deliver(const burst *b) {

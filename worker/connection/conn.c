@@ -4,6 +4,7 @@
 #include "worker/bus/bus.h"
 #include "worker/connection/deadline.h"
 #include "worker/connection/output.h"
+#include "worker/connection/reclaim.h"
 #include "worker/connection/tunnel.h"
 #include "worker/connection/waiter.h"
 #include "worker/loop/turn.h"
@@ -75,7 +76,8 @@ void conn_enlist(conn *c) {
 static void conn_watch(conn *c) {
     bool discarding = c->phase == CONN_FLUSHING || c->phase == CONN_LINGERING ||
                       (c->phase == CONN_FINISHING && c->deaf);
-    bool reading = c->inbound == HALF_OPEN && (discarding || (c->phase == CONN_OPEN && !c->pauses));
+    bool reading =
+        c->input_half == HALF_OPEN && (discarding || (c->phase == CONN_OPEN && !c->pauses));
     if (reading == c->reading) return;
     c->reading = reading;
     c->transport->watch(c);
@@ -184,8 +186,8 @@ void conn_received(conn *c, ferry_str bytes) {
 
 void conn_shutdown(conn *c) {
     c->last_words = false;
-    if (c->outbound != HALF_OPEN) return;
-    c->outbound = HALF_ENDING;
+    if (c->output_half != HALF_OPEN) return;
+    c->output_half = HALF_ENDING;
     conn_touch(c);
 }
 
@@ -226,8 +228,8 @@ static void conn_settle_input(conn *c) {
         c->replay = false;
         pipeline_replay(c);
     }
-    if (c->inbound == HALF_ENDING && conn_takes_input(c) && !c->replay && conn_is_live(c)) {
-        c->inbound = HALF_ENDED;
+    if (c->input_half == HALF_ENDING && conn_takes_input(c) && !c->replay && conn_is_live(c)) {
+        c->input_half = HALF_ENDED;
         if (!PIPELINE_BROADCAST(c, eof)) conn_finish(c);
     }
     if (c->phase == CONN_FINISHING && conn_has_finished(c)) conn_close(c);
@@ -244,16 +246,16 @@ void conn_end_handlers(conn *c) {
 static void conn_settle_ending(conn *c) {
     if (c->phase == CONN_FLUSHING && !c->broken && output_conclude(c)) {
         c->phase = CONN_LINGERING;
-        if (c->inbound == HALF_OPEN && c->outbound != HALF_ENDED) c->transport->shutdown(c);
+        if (c->input_half == HALF_OPEN && c->output_half != HALF_ENDED) c->transport->shutdown(c);
     }
-    if (c->broken || (c->phase == CONN_LINGERING && c->inbound != HALF_OPEN))
+    if (c->broken || (c->phase == CONN_LINGERING && c->input_half != HALF_OPEN))
         conn_release_transport(c, c->broken && c->phase != CONN_LINGERING);
     else
         deadline_plan(c);
 }
 
 static void conn_settle(conn *c) {
-    if (UNLIKELY(c->replay || c->inbound || c->phase) && conn_is_live(c)) conn_settle_input(c);
+    if (UNLIKELY(c->replay || c->input_half || c->phase) && conn_is_live(c)) conn_settle_input(c);
     if (UNLIKELY(c->phase == CONN_ENDING)) conn_end_handlers(c);
     c->touched = false; /* from here on, whatever a handler does waits for the next turn */
     if (c->phase < CONN_CLOSED) output_flush(c);
@@ -274,7 +276,7 @@ static void conn_settle(conn *c) {
 }
 
 void conn_received_end(conn *c) {
-    c->inbound = HALF_ENDING;
+    c->input_half = HALF_ENDING;
     if (c->touched || buffer_length(&c->output)) {
         conn_touch(c);
         return;
@@ -284,7 +286,7 @@ void conn_received_end(conn *c) {
 }
 
 bool conn_settle_all(void) {
-    output_enforce_worker_limit();
+    reclaim_at_turn_end();
     conn *next = touched;
     if (!next) return false;
     touched = NULL;

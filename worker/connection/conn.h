@@ -88,7 +88,7 @@ struct conn {
     peer peer;
     uint8_t phase, pauses;
     uint8_t thawed_phase; /* while it is frozen */
-    uint8_t inbound : 2, outbound : 2;
+    uint8_t input_half : 2, output_half : 2;
     uint8_t kind : 2;
     bool touched : 1;
     bool last_words : 1;           /* its output is ending, but takes writes until it is settled */
@@ -170,7 +170,7 @@ static inline bool conn_takes_input(const conn *c) {
 }
 
 static inline bool conn_takes_output(const conn *c) {
-    return c->phase <= CONN_ENDING && (c->outbound == HALF_OPEN || c->last_words) && !c->broken;
+    return c->phase <= CONN_ENDING && (c->output_half == HALF_OPEN || c->last_words) && !c->broken;
 }
 
 /* Has it settled at the end of this turn. */

@@ -9,7 +9,7 @@
 #include "shared/log/log.h"
 #include "shared/net/shortage.h"
 #include "worker/connection/endpoint.h"
-#include "worker/connection/output.h"
+#include "worker/connection/reclaim.h"
 #include "worker/connection/tunnel.h"
 #include "worker/loop/loop.h"
 #include "worker/loop/turn.h"
@@ -79,7 +79,7 @@ static void socket_deliver(conn *c, ferry_str bytes) {
     else
         conn_received(c, bytes);
     if (UNLIKELY(future_has_work()) && !listeners_wait) turn_run_listeners_early();
-    output_check_worker_limit();
+    reclaim_within_turn();
 }
 
 static void socket_read(uv_stream_t *handle, ssize_t length, const uv_buf_t *room) {

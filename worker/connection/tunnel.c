@@ -118,7 +118,7 @@ void tunnel_received(conn *c, ferry_str bytes) {
         tunnel_report(c, t->records.alert);
         if (!buffer_length(&t->sealed)) tunnel_end(c); /* if there is room for the alert */
         conn_abort(c);
-    } else if (UNLIKELY(t->records.input == TLS_RECORD_INPUT_ENDED) && c->inbound == HALF_OPEN) {
+    } else if (UNLIKELY(t->records.input == TLS_RECORD_INPUT_ENDED) && c->input_half == HALF_OPEN) {
         conn_received_end(c);
     }
 }
@@ -127,7 +127,7 @@ void tunnel_received(conn *c, ferry_str bytes) {
 void tunnel_received_end(conn *c) {
     if (!c->deaf && buffer_length(&conn_tunnel(c)->partial))
         conn_abort(c);
-    else if (c->inbound == HALF_OPEN)
+    else if (c->input_half == HALF_OPEN)
         conn_received_end(c);
 }
 

@@ -108,8 +108,8 @@ static int registry_admit(ferry_module *m, registry_kind *kind, const char *name
 
 void *registry_add(ferry_module *m, registry_kind *kind, const char *name, size_t size) {
     if (registry_admit(m, kind, name)) return NULL;
-    size_t name_size =
-        name ? strlen(name) + 1 : 0; /* it follows the entry, and shares its cache miss */
+    /* The name follows the entry, so that a look-up misses the cache once for both. */
+    size_t name_size = name ? strlen(name) + 1 : 0;
     entry *e = pointers_add(&registry.entries, registry_alloc(size + name_size));
     *e =
         (entry){.kind = kind, .module = m, .meter = &meter_unclaimed, .id = registry.entries.count};

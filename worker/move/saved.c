@@ -87,8 +87,8 @@ int saved_write(ferry_out *out, const conn *c, const plan *p, problem *why) {
     ferry_put_uint(out, c->kind);
     ferry_put_uint(out, c->phase);
     ferry_put_uint(out, c->pauses & MOVING_PAUSES);
-    ferry_put_uint(out, c->inbound);
-    ferry_put_uint(out, c->outbound);
+    ferry_put_uint(out, c->input_half);
+    ferry_put_uint(out, c->output_half);
     ferry_put_bool(out, c->deaf);
     ferry_put_bool(out, c->duplex);
     ferry_put_bool(out, c->unwritable);
@@ -166,8 +166,8 @@ static void read_body(ferry_in *in, conn *c, problem *why) {
     conn_set_kind(c, read_small(in, CONN_OWNED) & 3);
     c->thawed_phase = read_small(in, CONN_LINGERING);
     c->pauses = read_small(in, UINT8_MAX) & MOVING_PAUSES;
-    c->inbound = read_small(in, HALF_ENDED) & 3;
-    c->outbound = read_small(in, HALF_ENDED) & 3;
+    c->input_half = read_small(in, HALF_ENDED) & 3;
+    c->output_half = read_small(in, HALF_ENDED) & 3;
     c->deaf = ferry_get_bool(in);
     c->duplex = ferry_get_bool(in);
     c->unwritable = ferry_get_bool(in);

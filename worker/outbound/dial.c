@@ -137,7 +137,7 @@ static void dial_succeed(dial *d, int fd) {
     self_count(connects);
     c->reading = false;
     conn_unblocked(c);
-    if (c->outbound == HALF_ENDED) c->outbound = HALF_ENDING; /* the peer has yet to hear */
+    if (c->output_half == HALF_ENDED) c->output_half = HALF_ENDING; /* the peer has yet to hear */
     if (socket_attach(c, fd)) conn_abort(c);
 }
 

@@ -63,9 +63,9 @@ void pipeline_arrive(conn *c) {
     }
 }
 
+/* Innermost first, so that last words still pass the encoders. */
 void pipeline_close(conn *c) {
-    for (ferry_ctx *at = pipeline_last(c); at;
-         at = at->prev) { /* innermost first, so last words still pass the encoders */
+    for (ferry_ctx *at = pipeline_last(c); at; at = at->prev) {
         ctx_close(at);
         buffer_free(&at->input);
     }

@@ -2,9 +2,6 @@
 #include "shared/log/log.h"
 #include "worker/pipeline/pipeline.h"
 
-/* What a decoder may hold beyond max_message, for the head that goes with a payload. */
-enum { FRAMING_ALLOWANCE = 128 * 1024 };
-
 static void error_unhandled(ferry_ctx *origin, int code, const char *cause) {
     if (!conn_takes_output(origin->conn)) return;
     bool peers_fault = code == FERRY_EPROTOCOL || code == FERRY_ETOOBIG;
@@ -73,7 +70,7 @@ static size_t decode_run(ferry_ctx *ctx, ferry_str bytes) {
         rest = text_after(rest, (size_t)used);
     }
     scope_switch(outer);
-    if (UNLIKELY(ctx->seen > c->endpoint->limits->max_message + FRAMING_ALLOWANCE) && !c->pauses)
+    if (UNLIKELY(ctx->seen > c->endpoint->limits->max_message + PAYLOAD_ALLOWANCE) && !c->pauses)
         failure = failure ? failure : FERRY_ETOOBIG;
     if (UNLIKELY(failure)) {
         ctx->seen = 0;
@@ -164,9 +161,9 @@ size_t ferry_decode_seen(const ferry_ctx *ctx) {
     return ctx ? ctx->seen : 0;
 }
 
+/* The innermost decoder holds the oldest bytes. */
 void pipeline_replay(conn *c) {
-    for (ferry_ctx *at = pipeline_last(c); at;
-         at = at->prev) /* the innermost decoder holds the oldest bytes */
+    for (ferry_ctx *at = pipeline_last(c); at; at = at->prev)
         if (buffer_length(&at->input) && at->opened) pipeline_decode_held(at);
 }
 

@@ -16,8 +16,10 @@ typedef struct suspension {
 static recycler spare;
 static char explanation[1024];
 
-_Static_assert(offsetof(ferry_call, args) == 0 && offsetof(ferry_call, reply) == sizeof(ferry_in),
-               "modules find these two in place");
+_Static_assert(offsetof(ferry_call, args) == 0 && offsetof(ferry_in, end) == sizeof(void *) &&
+                   offsetof(ferry_in, error) == 2 * sizeof(void *) &&
+                   offsetof(ferry_call, reply) == 3 * sizeof(void *),
+               "modules have this layout in their code");
 
 ferry_in *ferry_args(ferry_call *call) {
     return &call->args;
@@ -40,6 +42,11 @@ void *ferry_call_state(ferry_call *call, const char *name) {
     if (found) return ferry_state(found);
     const handler *missing = handler_find(name);
     return missing && !missing->is_actor ? ferry_state(ferry_add_last(call->ctx, name)) : NULL;
+}
+
+bool ferry_is_cancelled(const ferry_call *call) {
+    if (call->protocol->cancelled) return call->protocol->cancelled(call);
+    return call->ctx && !ferry_is_open(call->ctx);
 }
 
 int ferry_fail(ferry_call *call, int code, const char *cause) {

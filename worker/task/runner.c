@@ -100,14 +100,13 @@ static void task_suspend(ferry_call *call, ferry_future awaited) {
     ((running *)call->detail)->awaited = awaited;
 }
 
-static const call_protocol task_calls = {.finish = task_finish, .suspend = task_suspend};
-
-bool ferry_is_cancelled(const ferry_call *call) {
-    if (call->protocol->cancelled) return call->protocol->cancelled(call);
-    if (call->protocol != &task_calls) return call->ctx && !ferry_is_open(call->ctx);
+static bool task_cancelled(const ferry_call *call) {
     const running *r = call->detail;
     return r->finished || r->cell->cancelled || turn_now() >= r->deadline;
 }
+
+static const call_protocol task_calls = {
+    .finish = task_finish, .suspend = task_suspend, .cancelled = task_cancelled};
 
 static void deadline_publish(void) {
     atomic_store_explicit(&self.seat->task_deadline, current ? current->deadline : 0,

@@ -15,7 +15,7 @@ typedef enum alert {
     CLOSE_NOTIFY = 0,
     UNEXPECTED_MESSAGE = 10,
     BAD_RECORD_MAC = 20,
-    TLS_RECORD_OVERFLOW = 22,
+    RECORD_OVERFLOW = 22,
     ILLEGAL_PARAMETER = 47,
     DECODE_ERROR = 50,
     PROTOCOL_VERSION = 70,
@@ -200,7 +200,7 @@ static size_t tls_record_measure(tls_record_layer *r, ferry_str bytes) {
         return input_break(r, UNEXPECTED_MESSAGE);
     if (!r->tls13 && (header[1] != VERSION_BYTE || header[2] != VERSION_BYTE))
         return input_break(r, PROTOCOL_VERSION);
-    if (body > least + r->fragment + r->tls13) return input_break(r, TLS_RECORD_OVERFLOW);
+    if (body > least + r->fragment + r->tls13) return input_break(r, RECORD_OVERFLOW);
     return body < least ? input_break(r, BAD_RECORD_MAC) : TLS_RECORD_HEADER + body;
 }
 

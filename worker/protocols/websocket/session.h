@@ -60,6 +60,6 @@ void send_close(ferry_ctx *websocket, uint16_t code, ferry_str reason);
 
 /* The code for a connection that ends before any close frame. CLOSE_ABNORMAL is not sent. */
 static inline uint16_t session_parting_code(const conn *c) {
-    if (c->inbound != HALF_OPEN || !conn_takes_output(c)) return CLOSE_ABNORMAL;
+    if (c->input_half != HALF_OPEN || !conn_takes_output(c)) return CLOSE_ABNORMAL;
     return c->failed ? CLOSE_FAILED : self.finishing ? CLOSE_GOING_AWAY : CLOSE_NORMAL;
 }

@@ -15,7 +15,19 @@ static void series_free(series *s) {
     free(s->kind);
     free(s->module);
     free(s->name);
-    free(s->key);
+    free(s->labels);
+}
+
+static char *series_labels(const series *s) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    MUST(out);
+    label_quote(out, "kind=", s->kind);
+    label_quote(out, ",module=", s->module);
+    label_quote(out, ",name=", s->name);
+    MUST(fclose(out) == 0);
+    return text;
 }
 
 /* A metric is known by its name alone, whichever module has it. */
@@ -26,14 +38,14 @@ static series *series_named(ferry_str kind, ferry_str module, ferry_str name) {
                      .kind = label_clean(kind),
                      .name = label_clean(name)};
     wanted.module = label_clean(wanted.type == SERIES_CALLS ? module : FERRY_STR(""));
-    wanted.key = must_format("%s\n%s\n%s", wanted.kind, wanted.module, wanted.name);
-    series *s = map_get(&all, text_from(wanted.key));
+    wanted.labels = series_labels(&wanted);
+    series *s = map_get(&all, text_from(wanted.labels));
     if (s || (wanted.type != SERIES_CALLS && !meter_name_is_valid(wanted.name))) {
         series_free(&wanted);
         return s;
     }
     s = memcpy(must_alloc(sizeof *s), &wanted, sizeof *s);
-    map_put(&all, text_from(s->key), s);
+    map_put(&all, text_from(s->labels), s);
     return s;
 }
 

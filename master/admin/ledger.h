@@ -17,7 +17,7 @@ typedef struct tally {
 typedef struct series {
     series_type type;
     char *kind, *module, *name, *help;
-    char *key;
+    char *labels; /* kind="...",module="...",name="...", as Prometheus has them; also its key */
     tally *ended; /* what workers that have ended counted, or NULL */
     size_t row;   /* while a reading is taken: its row there, from 1 */
 } series;

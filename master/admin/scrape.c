@@ -100,39 +100,33 @@ static void put_workers(FILE *out) {
     free(posts);
 }
 
-/* Leaves the braces open. */
-static void put_labels(FILE *out, const char *family, const char *suffix, const series *s) {
-    fprintf(out, "ferry_%s%s", family, suffix);
-    label_quote(out, "{kind=", s->kind);
-    label_quote(out, ",module=", s->module);
-    label_quote(out, ",name=", s->name);
-}
-
 static void put_calls(FILE *out, const char *family, const reading_row *row) {
-    put_labels(out, family, "", row->series);
-    fprintf(out, "} " NUMBER "\n", row->tally.count);
+    fprintf(out, "ferry_%s{%s} " NUMBER "\n", family, row->series->labels, row->tally.count);
 }
 
 static void put_failures(FILE *out, const char *family, const reading_row *row) {
-    put_labels(out, family, "", row->series);
-    fprintf(out, "} " NUMBER "\n", row->tally.failures);
+    fprintf(out, "ferry_%s{%s} " NUMBER "\n", family, row->series->labels, row->tally.failures);
+}
+
+/* Printing a float costs more than all the rest of a line, so each bound is printed once. */
+static const char *bucket_bound(unsigned bucket) {
+    static char texts[METER_BUCKETS][16] = {[METER_BUCKETS - 1] = "+Inf"};
+    char *text = texts[bucket];
+    if (!*text) snprintf(text, sizeof texts[0], "%g", (double)meter_bound(bucket) / 1e9);
+    return text;
 }
 
 static void put_histogram(FILE *out, const char *family, const reading_row *row) {
     if (!row->tally.count) return;
+    const char *labels = row->series->labels;
     uint64_t so_far = 0;
     for (unsigned i = 0; i < METER_BUCKETS; i++) {
         so_far += row->tally.buckets[i];
-        put_labels(out, family, "_bucket", row->series);
-        if (i < METER_BUCKETS - 1)
-            fprintf(out, ",le=\"%g\"} " NUMBER "\n", (double)meter_bound(i) / 1e9, so_far);
-        else
-            fprintf(out, ",le=\"+Inf\"} " NUMBER "\n", so_far);
+        fprintf(out, "ferry_%s_bucket{%s,le=\"%s\"} " NUMBER "\n", family, labels, bucket_bound(i),
+                so_far);
     }
-    put_labels(out, family, "_sum", row->series);
-    fprintf(out, "} %.9f\n", row->tally.seconds);
-    put_labels(out, family, "_count", row->series);
-    fprintf(out, "} " NUMBER "\n", so_far);
+    fprintf(out, "ferry_%s_sum{%s} %.9f\n", family, labels, row->tally.seconds);
+    fprintf(out, "ferry_%s_count{%s} " NUMBER "\n", family, labels, so_far);
 }
 
 static void put_metric(FILE *out, const char *family, const reading_row *row) {

@@ -129,6 +129,8 @@ GROUPS = {
              rpc.echo(8 * MIB, 2, method="carry"), GOAL),
         Case("blocking", "A blocking route, 256 connections", web.plaintext(256, path="/blocking"),
              GOAL),
+        Case("wait", "A task waits for an actor's answer, 16 connections",
+             messages.credit(16, 1, "consult"), GOAL),
         Case("tasks", "Submit, run, listener; 1,024 in flight, two CPUs", rpc.relay(200_000, 1024),
              [Versus("Netty", 2, Measure.TIME)]),
         Case("task", "The same, one at a time", rpc.relay(2000, 1),

@@ -56,8 +56,8 @@ def topics(count: int) -> Workload:
     return Workload("rpc", ADD, joined([*subscribes, *publishes]), count, 1)
 
 
-def credit(connections: int, depth: int) -> Workload:
-    return calls(connections, [unordered(call(n, "credit", [f"account-{n:03}", 5], 5))
+def credit(connections: int, depth: int, method: str = "credit") -> Workload:
+    return calls(connections, [unordered(call(n, method, [f"account-{n:03}", 5], 5))
                                for n in range(depth)])
 
 

@@ -10,14 +10,24 @@ static int account_credit(ferry_call *call) {
     return ferry_put_int(ferry_reply(call), amount);
 }
 
-/* credit(account, amount): has the account's actor add the amount, and returns the amount. */
-static int credit(ferry_call *call) {
-    ferry_in *args = ferry_args(call);
+static ferry_future credit_ask(ferry_in *args) {
     ferry_str key = ferry_get_str(args);
     ferry_out *amount = ferry_pack();
     ferry_copy(amount, args);
-    if (ferry_end(args)) return FERRY_EARGS;
-    return ferry_await(call, ferry_actor_ask("account", key, "account_credit", amount), NULL, NULL);
+    return ferry_end(args) ? 0 : ferry_actor_ask("account", key, "account_credit", amount);
+}
+
+/* credit(account, amount): has the account's actor add the amount, and returns the amount. */
+static int credit(ferry_call *call) {
+    ferry_future credited = credit_ask(ferry_args(call));
+    return credited ? ferry_await(call, credited, NULL, NULL) : FERRY_EARGS;
+}
+
+/* consult(account, amount): the same from a task, which blocks until the answer comes. */
+static int consult(ferry_call *call) {
+    ferry_future credited = credit_ask(ferry_args(call));
+    int code = credited ? ferry_wait(credited) : FERRY_EARGS;
+    return code ? code : ferry_copy(ferry_reply(call), ferry_result(credited));
 }
 
 static int purse_pay(ferry_call *call) {
@@ -94,6 +104,7 @@ int messages_register(ferry_module *m) {
     FERRY_ACTOR(m, "account", 0, .state = money);
     ferry_task(m, "account_credit", account_credit, NULL);
     ferry_method(m, "credit", credit, NULL);
+    ferry_blocking_method(m, "consult", consult, NULL);
 
     FERRY_HANDLER(m, "purse", .state = money);
     ferry_task(m, "purse_pay", purse_pay, NULL);

@@ -13,7 +13,7 @@ final class Business {
     private static final int TICK_SIZE = TICK.length + 64;
 
     /** Only connections that get writes from here pay for the handler. */
-    private static void consolidateFlushes(ChannelPipeline pipeline) {
+    static void consolidateFlushes(ChannelPipeline pipeline) {
         if (!(pipeline.first() instanceof FlushConsolidationHandler))
             pipeline.addFirst(new FlushConsolidationHandler(256, true));
     }

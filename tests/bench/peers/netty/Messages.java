@@ -43,6 +43,17 @@ final class Messages {
         });
     }
 
+    /** The same from the business thread, which blocks until the answer comes. */
+    static void consult(ChannelHandlerContext ctx, long id, String key, long amount) {
+        Business.consolidateFlushes(ctx.pipeline());
+        Business.LOOP.execute(() -> {
+            Purse account = ACCOUNTS.computeIfAbsent(key, unused -> new Purse(Peer.LOOPS.next()));
+            account.loop.submit(() -> account.balance += amount).syncUninterruptibly();
+            ctx.writeAndFlush(Msgpack.writeResponse(ctx.alloc().ioBuffer(16), id, amount),
+                    ctx.voidPromise());
+        });
+    }
+
     static void pay(Purse purse, long amount) {
         purse.loop.execute(() -> purse.balance += amount);
     }

@@ -13,8 +13,8 @@ import java.util.List;
 final class Rpc extends ByteToMessageDecoder {
     private enum Method {
         add, work, publish, subscribe, relay, flood, echo, carry, survey, strip, store, fetch,
-        tally, credit, later, forward, tallied, ping, order, combine, piped, pay, settle, touch,
-        touched, enter, departed, follow, numbered;
+        tally, credit, consult, later, forward, tallied, ping, order, combine, piped, pay,
+        settle, touch, touched, enter, departed, follow, numbered;
 
         private static final Method[][] BY_SIZE = new Method[32][];
         private final byte[] bytes = name().getBytes(UTF_8);
@@ -128,6 +128,7 @@ final class Rpc extends ByteToMessageDecoder {
             }
             case combine ->
                     Futures.combine(loop, this, id, Msgpack.readInt(in), Msgpack.readInt(in));
+            case consult -> Messages.consult(ctx, id, Calls.readKey(in), Msgpack.readInt(in));
             case piped -> Futures.Pipe.send(this, id);
             case pay -> Messages.pay(purse(), Msgpack.readInt(in));
             case settle -> Messages.settle(purse(), this, id, Msgpack.readInt(in));

@@ -1,8 +1,8 @@
 /* Writes responses, and is the only way for a module's text to get into a head. */
 #include "worker/protocols/http/response.h"
 
+#include "worker/pipeline/outlet.h"
 #include "worker/protocols/http/field.h"
-#include "worker/protocols/http/outlet.h"
 #include "worker/protocols/http/status.h"
 
 #include <stdio.h>

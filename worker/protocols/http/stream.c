@@ -1,7 +1,7 @@
 /* Responses whose body a handler writes over time. No future is involved, so they move. */
 #include "worker/protocols/http/stream.h"
 
-#include "worker/protocols/http/outlet.h"
+#include "worker/pipeline/outlet.h"
 #include "worker/protocols/http/response.h"
 #include "worker/protocols/http/serve.h"
 

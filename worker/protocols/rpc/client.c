@@ -8,6 +8,7 @@
 #include "worker/protocols/protocols.h"
 #include "worker/protocols/rpc/envelope.h"
 #include "worker/protocols/rpc/reply.h"
+#include "worker/protocols/rpc/request.h"
 #include "worker/task/future.h"
 
 #define CLIENT_HANDLER "rpc-client"
@@ -142,24 +143,6 @@ static void client_close(ferry_ctx *ctx) {
     free(cause);
 }
 
-static __attribute__((flatten)) int call_put(ferry_out *out, uint32_t id, const char *method,
-                                             const ferry_out *args) {
-    uint32_t count = args ? args->values : 0;
-    ferry_put_array(out, 4);
-    ferry_put_uint(out, RPC_REQUEST);
-    ferry_put_uint(out, id);
-    writer_put_string(out, method);
-    ferry_put_array(out, count);
-    return writer_put_packed(out, ferry_out_bytes(args), count);
-}
-
-static int call_send(ferry_ctx *ctx, uint32_t id, const char *method, const ferry_out *args) {
-    ferry_out out = {0};
-    if (!call_put(&out, id, method, args)) return ctx_write_buffer(ctx, &out.bytes);
-    writer_free(&out);
-    return FERRY_ENOMEM;
-}
-
 /* Returns 0 if the call may be sent. */
 static ferry_future call_refusal(ferry_ctx *ctx, const ferry_out *args) {
     const limits *allowed = ctx->conn->endpoint->limits;
@@ -199,7 +182,8 @@ ferry_future ferry_rpc_call(ferry_ctx *from, const char *method, const ferry_out
     future *f = call->future;
     future_on_abandon(f, call_forget, call);
     future_set_deadline(f, turn_after(self.config->task_timeout));
-    int code = call_send(ctx, c->last_id, method, args);
+    rpc_request request = request_of(c->last_id, method, args);
+    int code = request_send(ctx, &request);
     if (code) future_complete(f, code, FERRY_STR(""));
     return f->id;
 }

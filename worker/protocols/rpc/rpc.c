@@ -1,17 +1,18 @@
 /* MessagePack-RPC: cuts messages out of the stream, runs their methods, and answers. */
 #include "shared/codec/scan.h"
 #include "shared/log/log.h"
+#include "worker/pipeline/outlet.h"
 #include "worker/protocols/protocols.h"
 #include "worker/protocols/rpc/envelope.h"
-#include "worker/protocols/rpc/notification.h"
 #include "worker/protocols/rpc/reply.h"
+#include "worker/protocols/rpc/request.h"
 #include "worker/task/call.h"
 #include "worker/task/task.h"
 
 #include <stdio.h>
 #include <sys/param.h>
 
-enum { SHORT_RESULT = 256, BATCH_BYTES = 64 * 1024 };
+enum { BATCH_BYTES = 64 * 1024 };
 
 typedef struct method {
     entry entry;
@@ -61,21 +62,17 @@ static void rpc_finish(ferry_call *call, int code, ferry_str outcome) {
     ferry_str id = {packed, (uintptr_t)call->detail >> 8};
     if (UNLIKELY(code)) failure_note(call, id, code, outcome);
     if (!id.len) return;
-    if (LIKELY(!code && outcome.len - 1 < SHORT_RESULT)) {
-        char reply[REPLY_LONGEST_FRONT + SHORT_RESULT];
-        char *end = mempcpy(reply_put_front(reply, id), outcome.ptr, outcome.len);
-        ferry_write(call->ctx, (ferry_str){reply, (size_t)(end - reply)});
-        return;
-    }
-    ferry_out out = {0};
+    outlet o;
     if (UNLIKELY(code)) {
+        ferry_out out = {0};
         reply_put_failure(&out, id, code, outcome);
-    } else {
-        reply_begin(&out, id);
-        writer_put_packed(&out, outcome.len ? outcome : FERRY_STR("\xc0"), 1);
+        if (out.error) ferry_abort(call->ctx);
+        ctx_write_buffer(call->ctx, &out.bytes);
+    } else if (outlet_open(&o, call->ctx, REPLY_LONGEST_FRONT + outcome.len + 1)) {
+        o.at = reply_put_front(o.at, id);
+        outlet_put(&o, outcome.len ? outcome : FERRY_STR("\xc0"));
+        outlet_close(&o);
     }
-    if (UNLIKELY(out.error)) ferry_abort(call->ctx);
-    ctx_write_buffer(call->ctx, &out.bytes);
 }
 
 static const call_protocol rpc_calls = {.finish = rpc_finish, .suspend = rpc_suspend};
@@ -218,26 +215,26 @@ static ptrdiff_t rpc_decode(ferry_ctx *ctx, ferry_str in) {
 }
 
 /* What a method writes itself must not overtake the replies to earlier calls. */
-static int rpc_write(ferry_ctx *ctx, ferry_msg *msg) {
+static void batch_give_way(ferry_ctx *ctx) {
     batch *b = open_batch;
-    if (b && b->ctx == ctx && b->whole) {
-        ferry_write(ctx, (ferry_str){buffer_bytes(&b->out.bytes).ptr, b->whole});
-        b->out.bytes.head += (uint32_t)b->whole;
-        b->whole = 0;
-    }
+    if (!b || b->ctx != ctx || !b->whole) return;
+    ferry_write(ctx, (ferry_str){buffer_bytes(&b->out.bytes).ptr, b->whole});
+    b->out.bytes.head += (uint32_t)b->whole;
+    b->whole = 0;
+}
+
+static int rpc_write(ferry_ctx *ctx, ferry_msg *msg) {
+    batch_give_way(ctx);
     return ferry_write_msg(ctx, msg);
 }
 
 int ferry_notify(ferry_ctx *ctx, const char *name, const ferry_out *args) {
     if (!ferry_is_open(ctx)) return FERRY_ECLOSED;
-    ferry_out out = {0};
-    int code = notification_put(&out, name, args);
-    ferry_msg msg = {NULL, (void *)ferry_out_bytes(&out).ptr, ferry_out_bytes(&out).len};
-    if (!code)
-        code = ctx->handler->hooks.write == rpc_write ? rpc_write(ctx, &msg)
-                                                      : ferry_write_msg(ctx, &msg);
-    writer_free(&out);
-    return code;
+    int fault = writer_check(args, UINT32_MAX);
+    if (fault) return fault;
+    batch_give_way(ctx);
+    rpc_request notification = request_of(RPC_NO_ID, name, args);
+    return request_send(ctx, &notification);
 }
 
 int ferry_method(ferry_module *m, const char *name, ferry_fn *fn, void *arg) {
@@ -256,7 +253,7 @@ int ferry_blocking_method(ferry_module *m, const char *name, ferry_fn *fn, void 
 }
 
 int rpc_register(ferry_module *m) {
-    FERRY_HANDLER(m, "rpc", .decode = rpc_decode, .write = rpc_write, .encode = notification_encode,
+    FERRY_HANDLER(m, "rpc", .decode = rpc_decode, .write = rpc_write, .encode = request_encode,
                   .state = {.size = sizeof(scan), .flags = FERRY_STATE_SCRATCH});
     return ferry_pipeline(m, "rpc", "rpc");
 }

@@ -1,6 +1,6 @@
 /* Turns writes and published values into frames. */
 #include "shared/base/text.h"
-#include "worker/protocols/http/outlet.h"
+#include "worker/pipeline/outlet.h"
 #include "worker/protocols/websocket/session.h"
 #include "worker/protocols/websocket/utf8.h"
 

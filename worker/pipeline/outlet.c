@@ -1,5 +1,5 @@
 /* An outlet's slower way, through the earlier handlers. */
-#include "worker/protocols/http/outlet.h"
+#include "worker/pipeline/outlet.h"
 
 buffer outlet_detour;
 

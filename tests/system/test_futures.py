@@ -69,10 +69,11 @@ def test_scheduled_calls_run_in_order_unless_cancelled(client):
     assert client.call("schedule_order") == ".abc"
 
 
-def test_calls_that_always_schedule_more_leave_time_for_sockets_and_tasks(client):
-    client.call("spin", 600000)
+@pytest.mark.parametrize("listening", [False, True])
+def test_calls_that_always_schedule_more_leave_time_for_sockets_and_tasks(client, listening):
+    client.call("spin", 600000, listening)
     assert [client.call("await", ["task", "twice", n]) for n in range(5)] == [0, 2, 4, 6, 8]
-    client.call("spin", 0)
+    client.call("spin", 0, listening)
 
 
 def test_a_kept_future_lasts_until_it_is_released(client):

@@ -70,15 +70,14 @@ static void socket_offer_room(uv_handle_t *handle, size_t hint, uv_buf_t *room) 
     filled_buffer = NULL;
 }
 
-/* The futures that a read completes are in the cache now, and would not be after the whole poll.
- * Listeners that were due before it wait for their budget. */
+/* The futures that a read completes are in the cache now, and would not be after the whole poll. */
 static void socket_deliver(conn *c, ferry_str bytes) {
-    bool listeners_wait = future_has_work();
+    uint32_t turnover = future_turnover;
     if (UNLIKELY(conn_tunnel(c)))
         tunnel_received(c, bytes);
     else
         conn_received(c, bytes);
-    if (UNLIKELY(future_has_work()) && !listeners_wait) turn_run_listeners_early();
+    if (UNLIKELY(future_turnover != turnover)) turn_run_listeners_early();
     reclaim_within_turn();
 }
 

@@ -5,7 +5,8 @@
 #include "worker/connection/conn.h"
 #include "worker/task/future.h"
 
-enum { LONGEST_STRIDE = 32, INTERLUDE_STRIDE = 16, INTERLUDE_NS = 500000 };
+enum { LONGEST_STRIDE = 32 };
+enum { INTERLUDE_STRIDE = 16, INTERLUDE_NS = 500000, MOST_OVERRUNS = 4 };
 
 /* Writing to a socket is I/O too, so each that is due for it lengthens the budget. */
 enum { FLUSH_COST_NS = 4000 };
@@ -23,7 +24,7 @@ static struct {
 
 static struct {
     uint64_t end;
-    unsigned pieces;
+    unsigned pieces, overruns; /* the latter in this turn */
 } interlude;
 
 void turn_init(const turn_driver *chosen) {
@@ -77,6 +78,7 @@ static void sources_flush(void) {
 
 void turn_run_from(uint64_t now, uint64_t length) {
     budget.seen = now;
+    interlude.overruns = 0;
     wheel_run(turn_time);
     for (turn_source *s = sources; s; s = s->next) {
         budget_start(length);
@@ -93,10 +95,12 @@ static bool interlude_spent(void) {
     return ++interlude.pieces % INTERLUDE_STRIDE == 0 && driver->clock() >= interlude.end;
 }
 
+/* A task worker's listeners may wait, which they cannot do inside a poll. */
 void turn_run_listeners_early(void) {
-    if (self.role != FERRY_IO_WORKER) return; /* there, a listener may wait */
+    if (self.role != FERRY_IO_WORKER || interlude.overruns == MOST_OVERRUNS) return;
     interlude.end = driver->clock() + INTERLUDE_NS;
     future_run_listeners(interlude_spent);
+    interlude.overruns += future_has_work();
 }
 
 void turn_step(void) {

@@ -18,6 +18,8 @@ struct listener {
     scope scope;
 };
 
+uint32_t future_turnover;
+
 static future **slabs;
 static uint32_t slot_count;
 static future *free_slots, *queue, **queue_end = &queue;
@@ -89,6 +91,7 @@ future *future_find(ferry_future id) {
 static void future_enqueue(future *f) {
     if (f->queued || f->status == FERRY_PENDING) return;
     f->queued = true;
+    future_turnover++;
     f->next = NULL;
     *queue_end = f;
     queue_end = &f->next;

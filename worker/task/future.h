@@ -82,6 +82,9 @@ void future_let_go(future *f);
 void future_run_listeners(bool (*is_spent)(void));
 bool future_has_work(void);
 
+/* It changes whenever a future becomes due for its listeners. */
+extern uint32_t future_turnover;
+
 /* At the worker's end: cancels what is pending, and runs the listeners. */
 void future_cancel_all(void);
 

@@ -55,11 +55,21 @@ static void spin(void *arg) {
     if (ferry_now() < *(const uint64_t *)arg) ferry_schedule(0, spin, arg);
 }
 
-/* spin(ms) keeps a call queued on the loop for that long, or with 0 no longer. */
+static void spin_listen(ferry_future done, void *arg) {
+    if (ferry_now() >= *(const uint64_t *)arg) return;
+    ferry_future next = ferry_promise();
+    ferry_succeed(next, NULL);
+    ferry_listen(next, spin_listen, arg);
+}
+
+/* spin(ms, listening) keeps a call or a listener due for that long, or with 0 no longer. */
 static int spin_for(ferry_call *call) {
     static uint64_t until;
     until = ferry_now() + ferry_get_u32(ferry_args(call));
-    spin(&until);
+    if (ferry_get_bool(ferry_args(call)))
+        spin_listen(0, &until);
+    else
+        spin(&until);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* The values of settings, from text and back. */
 #include "shared/config/setting.h"
 
+#include "shared/base/must.h"
 #include "shared/base/text.h"
 
 #include <ctype.h>
@@ -78,7 +79,7 @@ static int choice_parse(const setting *s, const char *text, uint64_t *value, pro
 }
 
 int setting_parse(const setting *s, const char *text, uint64_t *value, problem *p) {
-    if (setting_is_string(s)) return problem_set(p, "only a server can be given this setting");
+    MUST(!setting_is_string(s));
     if (s->type == SETTING_BOOL || s->type == SETTING_ENUM) return choice_parse(s, text, value, p);
     if (!quantity_parse(s->type, text, value))
         return problem_set(p, "expected %s, not \"%.200s\"", quantities[s->type].form, text);

@@ -14,7 +14,6 @@ void log_configure(const char *role, const config *c, counters *totals);
 /* Unlike a module's ferry_log, these are not held to log_rate. */
 __attribute__((format(printf, 2, 3))) void log_at(ferry_level level, const char *format, ...);
 
-#define log_debug(...) log_at(FERRY_DEBUG, __VA_ARGS__)
 #define log_info(...) log_at(FERRY_INFO, __VA_ARGS__)
 #define log_warn(...) log_at(FERRY_WARN, __VA_ARGS__)
 #define log_error(...) log_at(FERRY_ERROR, __VA_ARGS__)

@@ -7,15 +7,15 @@
 #define COUNTERS(X)                                                                                \
     X(connections_accepted, "Connections accepted")                                                \
     X(connections_taken_back, "New connections taken back from a dead or stalled worker")          \
-    X(connections_dropped, "New connections closed for lack of descriptors or memory")             \
+    X(connections_dropped, "New connections closed before a worker served them")                   \
     X(connections_lost, "Connections lost in a worker's crash")                                    \
-    X(connections_moved, "Connections moved to another worker")                                    \
+    X(connections_moved, "Connections and actors moved to another worker")                         \
     X(closed_idle, "Connections closed by idle_timeout")                                           \
     X(closed_error, "Connections closed by an error that no handler took")                         \
     X(closed_max_output, "Connections closed by max_output")                                       \
     X(closed_max_worker_buffers, "Connections closed by max_worker_buffers")                       \
     X(closed_deadline, "Connections cut by close_timeout, stop_timeout or drain_timeout")          \
-    X(accept_pauses, "Times that accepting paused for lack of descriptors or memory")              \
+    X(accept_pauses, "Times that accepting paused for lack of room or descriptors")                \
     X(messages_too_big, "Messages refused by max_message or max_depth")                            \
     X(messages_malformed, "Messages refused as malformed")                                         \
     X(flushes, "Writes to sockets")                                                                \

@@ -62,7 +62,7 @@ TEST_EACH(a_long_text_is_cut_to_one_whole_line, 2) {
 
 TEST(lines_below_the_threshold_are_dropped_and_errno_is_kept) {
     capture();
-    log_debug("x");
+    log_at(FERRY_DEBUG, "x");
     ck_assert_str_eq(logged(), "");
     close(STDERR_FILENO);
     errno = EDOM;

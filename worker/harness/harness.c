@@ -73,7 +73,7 @@ static int harness_apply(config *c, const char *line) {
         return 0;
     }
     const setting *s = setting_find(key);
-    if (!s || s->type == SETTING_PATH)
+    if (!s || setting_is_string(s))
         return problem_set(&harness_trouble, "the harness has no setting \"%.*s\"", TEXT_ARGS(key));
     return setting_parse(s, value, setting_number(s, c), &harness_trouble);
 }

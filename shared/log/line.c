@@ -55,10 +55,11 @@ size_t line_begin(char line[LINE_BYTES], log_format format, const char *role, fe
     char stamp[64];
     line_stamp(stamp, sizeof stamp);
     return (size_t)snprintf(line, LINE_BYTES,
-                        format == LOG_FORMAT_JSON ? "{\"time\":\"%s\",\"level\":\"%s\",\"role\":\"%s\",\"pid\":%d,"
-                               "\"message\":\""
-                             : "%s %-5s %s[%d]: ",
-                        stamp, levels[level], role, getpid());
+                            format == LOG_FORMAT_JSON
+                                ? "{\"time\":\"%s\",\"level\":\"%s\",\"role\":\"%s\",\"pid\":%d,"
+                                  "\"message\":\""
+                                : "%s %-5s %s[%d]: ",
+                            stamp, levels[level], role, getpid());
 }
 
 size_t line_finish(char line[LINE_BYTES], size_t used, log_format format, ferry_str text) {
@@ -72,7 +73,7 @@ size_t line_finish(char line[LINE_BYTES], size_t used, log_format format, ferry_
             used += (size_t)(json ? json_escape : line_escape)(line + used, &text);
         }
     }
-if (json) {
+    if (json) {
         line[used++] = '"';
         line[used++] = '}';
     }

@@ -87,7 +87,8 @@ void log_gather(ferry_str text) {
     static uint64_t begun_at;
     if (log_threshold > FERRY_INFO) return;
     uint64_t now = clock_ms();
-    if (now != begun_at || !gathered_length) front = line_begin(line, log_shape, log_role, FERRY_INFO);
+    if (now != begun_at || !gathered_length)
+        front = line_begin(line, log_shape, log_role, FERRY_INFO);
     begun_at = now;
     size_t length = line_finish(line, front, log_shape, text);
     if (length > sizeof gathered - gathered_length) log_flush();

@@ -52,8 +52,15 @@ static int shut(ferry_call *call) {
     return 0;
 }
 
+static int pack_and_write(ferry_ctx *ctx, ferry_msg *msg) {
+    packed_int(99);
+    return ferry_write_msg(ctx, msg);
+}
+
 static int init(ferry_module *m) {
     FERRY_HANDLER(m, "count", .state = {.size = sizeof(int), .flags = FERRY_STATE_SCRATCH});
+    FERRY_HANDLER(m, "packer", .write = pack_and_write);
+    ferry_pipeline(m, "packing", "packer rpc");
     ferry_method(m, "echo", echo, NULL);
     ferry_method(m, "note", note, NULL);
     ferry_method(m, "shut", shut, NULL);
@@ -228,8 +235,9 @@ TEST(a_payload_of_exactly_the_limit_is_served) {
     ck_assert_uint_eq(ferry_client_take(client).len, 4 + 5 + 1000);
 }
 
-TEST(a_notification_overtakes_no_earlier_reply) {
+TEST_EACH(a_notification_overtakes_no_earlier_reply, 2) {
     serve();
+    if (_i) client = ferry_client_connect("packing");
     SEND(client, ECHO_CALL "\7\x94\0\2\xa4push\x90" ECHO_CALL "\10");
     ASSERT_TAKES(client, REPLY "\7\x93\2\xa1n\x91\5\x94\1\2\xc0\x91\6" REPLY "\10");
 }

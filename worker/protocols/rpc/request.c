@@ -7,7 +7,7 @@
 
 enum { ROOM_FOR_HEADS = 32 };
 
-static __attribute__((flatten)) int request_put(ferry_out *out, const rpc_request *r) {
+__attribute__((flatten)) int request_put(ferry_out *out, const rpc_request *r) {
     bool answered = r->id != RPC_NO_ID;
     ferry_put_array(out, 3 + answered);
     ferry_put_uint(out, answered ? RPC_REQUEST : RPC_NOTIFICATION);

@@ -228,12 +228,25 @@ static int rpc_write(ferry_ctx *ctx, ferry_msg *msg) {
     return ferry_write_msg(ctx, msg);
 }
 
+/* It is packed first, since a `write` hook may reuse the ferry_pack that holds its arguments. */
+static int notify_through_handlers(ferry_ctx *ctx, const rpc_request *notification) {
+    ferry_out out = {0};
+    int code = request_put(&out, notification);
+    if (!code) {
+        batch_give_way(ctx);
+        code = ctx_write_buffer(ctx, &out.bytes);
+    }
+    writer_free(&out);
+    return code;
+}
+
 int ferry_notify(ferry_ctx *ctx, const char *name, const ferry_out *args) {
     if (!ferry_is_open(ctx)) return FERRY_ECLOSED;
     int fault = writer_check(args, UINT32_MAX);
     if (fault) return fault;
-    batch_give_way(ctx);
     rpc_request notification = request_of(RPC_NO_ID, name, args);
+    if (UNLIKELY(ctx->prev)) return notify_through_handlers(ctx, &notification);
+    batch_give_way(ctx);
     return request_send(ctx, &notification);
 }
 

@@ -76,6 +76,10 @@ def test_calls_that_always_schedule_more_leave_time_for_sockets_and_tasks(client
     client.call("spin", 0, listening)
 
 
+def test_slow_listeners_do_not_hold_up_the_poll(client):
+    assert client.call("dawdlers") <= 2
+
+
 def test_a_kept_future_lasts_until_it_is_released(client):
     client.call("keep", "value")
     client.call("await", ["sleep", 5])

@@ -6,7 +6,7 @@
 #include "worker/task/future.h"
 
 enum { LONGEST_STRIDE = 32 };
-enum { INTERLUDE_STRIDE = 16, INTERLUDE_NS = 500000, MOST_OVERRUNS = 4 };
+enum { INTERLUDE_NS = 500000, MOST_OVERRUNS = 4 };
 
 /* Writing to a socket is I/O too, so each that is due for it lengthens the budget. */
 enum { FLUSH_COST_NS = 4000 };
@@ -17,15 +17,15 @@ bool turn_expects_work, turn_polling;
 static const turn_driver *driver;
 static turn_source *sources;
 
-static struct {
-    uint64_t end, seen;    /* the latter is the last reading of the clock */
-    unsigned stride, left; /* pieces of work between two readings of the clock */
-} budget;
-
-static struct {
+/* Time for some pieces of work. */
+typedef struct stint {
     uint64_t end;
-    unsigned pieces, overruns; /* the latter in this turn */
-} interlude;
+    unsigned stride, left; /* pieces between two readings of the clock */
+} stint;
+
+static stint budget, interlude;
+static uint64_t clock_seen;
+static unsigned interludes_overrun; /* in this turn */
 
 void turn_init(const turn_driver *chosen) {
     driver = chosen;
@@ -56,18 +56,23 @@ uint64_t ferry_now(void) {
     return turn_now();
 }
 
-static void budget_start(uint64_t length) {
-    budget.end = budget.seen + length;
-    budget.stride = budget.left = 2;
+/* The stride starts short, so that slow pieces are noticed at once. */
+static stint stint_until(uint64_t end) {
+    return (stint){end, 2, 2};
 }
 
-/* The stride starts short, so that slow pieces are noticed at once. */
+/* Counts a piece, and returns whether to read the clock. */
+static bool stint_step(stint *s) {
+    if (LIKELY(--s->left)) return false;
+    if (s->stride < LONGEST_STRIDE) s->stride *= 2;
+    s->left = s->stride;
+    return true;
+}
+
 bool turn_spent(void) {
-    if (LIKELY(--budget.left)) return false;
-    if (budget.stride < LONGEST_STRIDE) budget.stride *= 2;
-    budget.left = budget.stride;
-    budget.seen = turn_tick();
-    return budget.seen >= budget.end + (uint64_t)conn_unsettled() * FLUSH_COST_NS;
+    if (!stint_step(&budget)) return false;
+    clock_seen = turn_tick();
+    return clock_seen >= budget.end + (uint64_t)conn_unsettled() * FLUSH_COST_NS;
 }
 
 static void sources_flush(void) {
@@ -77,14 +82,14 @@ static void sources_flush(void) {
 }
 
 void turn_run_from(uint64_t now, uint64_t length) {
-    budget.seen = now;
-    interlude.overruns = 0;
+    clock_seen = now;
+    interludes_overrun = 0;
     wheel_run(turn_time);
     for (turn_source *s = sources; s; s = s->next) {
-        budget_start(length);
+        budget = stint_until(clock_seen + length);
         if (s->run) s->run();
     }
-    budget_start(length);
+    budget = stint_until(clock_seen + length);
     future_run_listeners(turn_spent);
     sources_flush(); /* other processes start on it while the sockets are written */
     if (conn_settle_all()) sources_flush();
@@ -92,15 +97,15 @@ void turn_run_from(uint64_t now, uint64_t length) {
 
 /* It leaves turn_time alone, which names the turn during a poll. */
 static bool interlude_spent(void) {
-    return ++interlude.pieces % INTERLUDE_STRIDE == 0 && driver->clock() >= interlude.end;
+    return stint_step(&interlude) && driver->clock() >= interlude.end;
 }
 
 /* A task worker's listeners may wait, which they cannot do inside a poll. */
 void turn_run_listeners_early(void) {
-    if (self.role != FERRY_IO_WORKER || interlude.overruns == MOST_OVERRUNS) return;
-    interlude.end = driver->clock() + INTERLUDE_NS;
+    if (self.role != FERRY_IO_WORKER || interludes_overrun == MOST_OVERRUNS) return;
+    interlude = stint_until(driver->clock() + INTERLUDE_NS);
     future_run_listeners(interlude_spent);
-    interlude.overruns += future_has_work();
+    interludes_overrun += future_has_work();
 }
 
 void turn_step(void) {

@@ -1,6 +1,7 @@
 /* Methods that show when listeners and scheduled calls run, how long futures last, and what
  * misuse returns. */
 #include <ferry.h>
+#include <unistd.h>
 
 static char trace[16];
 static size_t traced;
@@ -73,6 +74,28 @@ static int spin_for(ferry_call *call) {
     return 0;
 }
 
+static int dawdled;
+
+static void dawdle(ferry_future done, void *arg) {
+    usleep(1000);
+    dawdled++;
+}
+
+static void dawdled_reply(void *arg) {
+    ferry_out *count = ferry_pack();
+    ferry_put_int(count, dawdled);
+    ferry_succeed(reply, count);
+}
+
+/* Makes many slow listeners due, and returns how many have run when the poll has ended. */
+static int dawdlers(ferry_call *call) {
+    ferry_future done = ferry_promise();
+    for (int i = 0; i < 40; i++) ferry_listen(done, dawdle, NULL);
+    ferry_schedule(0, dawdled_reply, NULL);
+    reply = ferry_defer(call);
+    return ferry_succeed(done, NULL);
+}
+
 static ferry_future kept;
 
 static int keep(ferry_call *call) {
@@ -109,6 +132,7 @@ FERRY_MODULE(m) {
     ferry_method(m, "listener_order", listener_order, NULL);
     ferry_method(m, "schedule_order", schedule_order, NULL);
     ferry_method(m, "spin", spin_for, NULL);
+    ferry_method(m, "dawdlers", dawdlers, NULL);
     ferry_method(m, "keep", keep, NULL);
     ferry_method(m, "release", release, NULL);
     ferry_method(m, "use_stale", use_stale, NULL);

@@ -37,9 +37,11 @@ def await_count(load: Load, workload: Workload, agrees: Callable[[int], bool]) -
 
 
 def counted(method: str) -> Trial:
-    """The method must return the number of operations so far."""
+    """The method must return the number of operations so far, in every worker. Each call has a
+    new connection, and those go round the workers."""
     return audited(lambda rig, name, load, workload: await_count(
-        load, workload, lambda count: call(0, method, [], count).is_answered(load.server)))
+        load, workload, lambda count: all(call(0, method, [], count).is_answered(load.server)
+                                          for _ in range(4 * workload.workers))))
 
 
 @audited

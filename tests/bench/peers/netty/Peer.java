@@ -100,7 +100,7 @@ public final class Peer {
         }
     }
 
-    /** Session tickets are off until the context has keys for them. */
+    /** Sessions resume from tickets once the context has keys for them. */
     static SslContext newServerTls(String certificate, String key) throws SSLException {
         SslContext tls = SslContextBuilder.forServer(new File(certificate), new File(key))
                 .sslProvider(SslProvider.OPENSSL_REFCNT).build();

@@ -41,16 +41,6 @@ void accept_advance(void) {
         listener_pause_all(false);
 }
 
-static peer peer_from(const struct sockaddr_storage *address) {
-    peer p = {.family = address->ss_family};
-    const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
-    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
-    if (p.family == AF_INET) memcpy(p.address, &v4->sin_addr, sizeof v4->sin_addr);
-    if (p.family == AF_INET6) memcpy(p.address, &v6->sin6_addr, sizeof v6->sin6_addr);
-    if (p.family == AF_INET || p.family == AF_INET6) p.port = ntohs(v4->sin_port);
-    return p;
-}
-
 /* A worker that is starting, stalled or behind with its inbox is not full: it will soon take more.
  */
 static void warn_if_all_are_full(generation *g) {

@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 enum { ARRIVAL_BATCH = 32 };
@@ -12,6 +13,16 @@ typedef struct peer {
     uint8_t address[16];
     uint16_t port, family;
 } peer;
+
+static inline peer peer_from(const struct sockaddr_storage *socket_address) {
+    const struct sockaddr_in *v4 = (const void *)socket_address;
+    const struct sockaddr_in6 *v6 = (const void *)socket_address;
+    peer p = {.family = socket_address->ss_family};
+    if (p.family == AF_INET) memcpy(p.address, &v4->sin_addr, sizeof v4->sin_addr);
+    if (p.family == AF_INET6) memcpy(p.address, &v6->sin6_addr, sizeof v6->sin6_addr);
+    if (p.family == AF_INET || p.family == AF_INET6) p.port = ntohs(v4->sin_port); /* as in v6 */
+    return p;
+}
 
 /* Valid until the next call. */
 static inline const char *peer_address(const peer *p) {

@@ -66,11 +66,15 @@ void bus_fail(ferry_ctx *ctx, int code) {
     if (ctx->conn->deaf) conn_close(ctx->conn);
 }
 
-static void presence_gone(presence *p) {
-    if (!p || !p->key || !bus_reaches(p)) return;
+static void actor_abandon(presence *p) {
     conn *c = p->conn;
     presence_free(p);
-    if (c) conn_abort(c); /* the master has given up on it, and it must not live on as a twin */
+    if (c) conn_abort(c);
+}
+
+/* The master has given up on it, and it must not live on as a twin. */
+static void actor_gone(presence *p) {
+    if (p && p->key && bus_reaches(p)) actor_abandon(p);
 }
 
 static void bus_act(const record *r) {
@@ -84,7 +88,7 @@ static void bus_act(const record *r) {
         break;
     }
     case RECORD_GONE:
-        presence_gone(presence_find(r->target));
+        actor_gone(presence_find(r->target));
         watch_deliver(r->target);
         break;
     case RECORD_BROADCAST:
@@ -157,10 +161,7 @@ static uint64_t bus_step(uint64_t at, uint64_t tail) {
 }
 
 static void actor_drop(presence *p) {
-    conn *c = p->conn;
-    if (!p->key || (c && c->phase == CONN_FROZEN)) return;
-    presence_free(p);
-    if (c) conn_abort(c);
+    if (p->key && !(p->conn && p->conn->phase == CONN_FROZEN)) actor_abandon(p);
 }
 
 /* One that only sends has missed nothing. */

@@ -1,8 +1,8 @@
-/* Reaching a connection by its handle, and watching for its end. */
+/* Reaching a connection by its handle. */
 #include "worker/bus/bus.h"
 #include "worker/bus/outbox.h"
-#include "worker/bus/roster.h"
 #include "worker/loop/turn.h"
+#include "worker/pipeline/pipeline.h"
 
 static int handle_send(const record *r) {
     return ferry_handle_is_alive(r->target) ? outbox_send(r) : FERRY_EGONE;
@@ -44,39 +44,4 @@ void handle_deliver(presence *p, const record *r) {
         if (for_actor) c->active_at = (uint32_t)turn_time;
         ask_run(pipeline_last(c), r);
     }
-}
-
-static int watch_restore(ferry_ctx *ctx, ferry_in *in) {
-    return roster_join(&watch_roster, ctx, ferry_get_str(in));
-}
-
-roster watch_roster = {.kind = {"watch", roster_release, roster_save, watch_restore, NULL}};
-
-int ferry_watch(ferry_ctx *ctx, ferry_handle other) {
-    if (!ctx_is_live(ctx)) return FERRY_ECLOSED;
-    if (!ctx->handler->hooks.gone || !other) return FERRY_EINVAL;
-    roster_join(&watch_roster, ctx, map_number(&other));
-    if (handles_watch(self.commons.handles, other)) return 0;
-    scope outer = ctx_enter(ctx); /* old news comes the same way, after the other's last messages */
-    outbox_post(&(record){.type = RECORD_GONE, .target = other});
-    scope_switch(outer);
-    return 0;
-}
-
-void ferry_unwatch(ferry_ctx *ctx, ferry_handle other) {
-    if (ctx) roster_leave(&watch_roster, ctx, map_number(&other));
-}
-
-static void watcher_visit(ferry_ctx *ctx, void *arg) {
-    ferry_handle gone = *(const ferry_handle *)arg;
-    ferry_unwatch(ctx, gone);
-    if (!ctx->handler->hooks.gone) return;
-    scope outer = ctx_enter(ctx);
-    int code = ctx->handler->hooks.gone(ctx, gone);
-    scope_switch(outer);
-    if (code) ctx_fail(ctx, code);
-}
-
-void watch_deliver(ferry_handle gone) {
-    roster_visit(&watch_roster, map_number(&gone), watcher_visit, &gone);
 }

@@ -80,7 +80,7 @@ void presence_forget(conn *c) {
     if (presence_peek(c)) presence_free(presence_peek(c));
 }
 
-bool presence_is_settled(const conn *c) {
+bool presence_is_taken(const conn *c) {
     return !presence_peek(c) || presence_peek(c)->sent <= outbox_taken();
 }
 

@@ -42,7 +42,7 @@ void presence_close(conn *c);
 void presence_forget(conn *c);
 
 /* Whether the master has taken everything that it has sent, so that it may move. */
-bool presence_is_settled(const conn *c);
+bool presence_is_taken(const conn *c);
 
 ferry_handle presence_handle(const conn *c);
 void presence_save(const conn *c, ferry_out *out);

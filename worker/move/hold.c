@@ -22,7 +22,7 @@ static struct {
 
 /* An actor's input is the bus. */
 static void hold_conn(conn *c) {
-    if (!presence_is_settled(c) || (c->pauses & PAUSE_BUS)) outbox_hurry();
+    if (!presence_is_taken(c) || (c->pauses & PAUSE_BUS)) outbox_hurry();
     if (c->pauses & PAUSE_MOVE) return;
     conn_pause(c, PAUSE_MOVE);
     if (!conn_has_socket(c)) bus_detach(c);

@@ -9,7 +9,7 @@
 
 typedef struct incoming {
     list link;
-    uint64_t batch;
+    uint64_t number;
     uint32_t count;
     conn *conns[CHANNEL_FDS];
 } incoming;
@@ -46,12 +46,12 @@ static verdict incoming_restore(incoming *batch, message *m, bool trial, problem
 void receiver_restore(channel *master, message *m, bool trial) {
     incoming *batch = must_alloc(sizeof *batch);
     list_append(&awaiting_verdict, &batch->link);
-    batch->batch = ferry_get_u64(&m->body);
+    batch->number = ferry_get_u64(&m->body);
     problem why = {0};
     verdict result = incoming_restore(batch, m, trial, &why);
 
     ferry_out answer = {0};
-    ferry_put_uint(&answer, batch->batch);
+    ferry_put_uint(&answer, batch->number);
     ferry_put_uint(&answer, result);
     writer_put_string(&answer, why.text);
     if (trial || result != VERDICT_TAKEN)
@@ -64,7 +64,7 @@ void receiver_admit(ferry_in *in) {
     uint64_t number = ferry_get_u64(in);
     bool taken = ferry_get_bool(in);
     LIST_EACH(incoming, batch, &awaiting_verdict, link) {
-        if (batch->batch == number) incoming_end(batch, taken);
+        if (batch->number == number) incoming_end(batch, taken);
     }
     sender_poke(); /* this worker may itself be retiring by now */
 }

@@ -1,8 +1,8 @@
 /* A saved connection is these msgpack values in a row:
  *
- *   listener URL, pipeline, peer, kind, phase, pauses, inbound, outbound, deaf, duplex, unwritable,
- *   told_unwritable, active_at, its own idle timeout or nil, unsent output, tunnel, presence on
- *   the bus, number of handlers
+ *   listener URL, pipeline, peer, kind, phase, pauses, input_half, output_half, deaf, duplex,
+ *   unwritable, told_unwritable, active_at, its own idle timeout or nil, unsent output, tunnel,
+ *   presence on the bus, number of handlers
  *
  * and then for each handler:
  *

@@ -36,7 +36,7 @@ static struct {
 static struct {
     conn *conns[CHANNEL_FDS];
     uint32_t count, groups;
-} out;
+} outgoing;
 
 _Static_assert((int)LINK_LARGEST_GROUP <= (int)CHANNEL_FDS, "a group fits in a batch");
 
@@ -74,42 +74,42 @@ static bool member_save(const conn *c, ferry_out *saved, bool *has_state, conn *
 
 /* Returns whether the group was added to the batch. */
 static bool batch_try(const link_group *g, ferry_out *saved, bool *has_state) {
-    bool pinned = false, unsettled = false;
+    bool pinned = false, in_flux = false;
     for (uint32_t i = 0; i < g->count; i++) {
         pinned |= g->members[i]->pins;
-        unsettled |= is_changing(g->members[i]) || !presence_is_settled(g->members[i]);
+        in_flux |= is_changing(g->members[i]) || !presence_is_taken(g->members[i]);
     }
     size_t start = buffer_length(&saved->bytes);
     for (uint32_t i = 0; i < g->count; i++) {
-        if (member_save(g->members[i], pinned || unsettled ? NULL : saved, has_state,
-                        g->members[0]))
+        if (member_save(g->members[i], pinned || in_flux ? NULL : saved, has_state, g->members[0]))
             continue;
         buffer_truncate(&saved->bytes, start);
         return false;
     }
-    if (pinned || unsettled) {
+    if (pinned || in_flux) {
         sweep.awaits_master |= !pinned;
         hold_group(g);
         return false;
     }
-    for (uint32_t i = 0; i < g->count; i++) conn_freeze(out.conns[out.count++] = g->members[i]);
-    out.groups++;
+    for (uint32_t i = 0; i < g->count; i++)
+        conn_freeze(outgoing.conns[outgoing.count++] = g->members[i]);
+    outgoing.groups++;
     return true;
 }
 
 static void batch_settle(verdict result, const char *why) {
-    for (uint32_t i = 0; i < out.count; i++) {
-        conn *c = out.conns[i];
+    for (uint32_t i = 0; i < outgoing.count; i++) {
+        conn *c = outgoing.conns[i];
         if (result == VERDICT_TAKEN) {
             conn_discard(c);
             continue;
         }
         conn_thaw(c);
         if (self.finishing && conn_has_socket(c)) conn_stop(c);
-        if (result == VERDICT_REFUSED && out.groups == 1) note_staying(c, true, why);
+        if (result == VERDICT_REFUSED && outgoing.groups == 1) note_staying(c, true, why);
         c->suspect |= result == VERDICT_REFUSED;
     }
-    out.count = out.groups = 0;
+    outgoing.count = outgoing.groups = 0;
     if (result != VERDICT_TAKEN) sweep.left = conn_count();
     pace_adjust(&sweep.pace, result);
     if (order.master) timer_start(&sweep.timer, turn_time + sweep.pace.delay_ms);
@@ -123,12 +123,12 @@ static void batch_offer(const ferry_out *saved, bool has_state) {
     ferry_out offer = {0};
     ferry_put_uint(&offer, order.round);
     ferry_put_bool(&offer, has_state);
-    ferry_put_array(&offer, out.count);
-    for (uint32_t i = 0; i < out.count; i++) {
-        ferry_put_uint(&offer, presence_handle(out.conns[i]));
-        if (!conn_has_socket(out.conns[i])) continue;
-        owners[sockets] = out.conns[i];
-        fds[sockets] = socket_export(out.conns[i]);
+    ferry_put_array(&offer, outgoing.count);
+    for (uint32_t i = 0; i < outgoing.count; i++) {
+        ferry_put_uint(&offer, presence_handle(outgoing.conns[i]));
+        if (!conn_has_socket(outgoing.conns[i])) continue;
+        owners[sockets] = outgoing.conns[i];
+        fds[sockets] = socket_export(outgoing.conns[i]);
         failed |= fds[sockets++] < 0;
     }
     ferry_append(&offer, ferry_out_bytes(saved));
@@ -171,22 +171,22 @@ static void sweep_end(void) {
 }
 
 static void sweep_step(timer *t) {
-    if (out.count) return;
+    if (outgoing.count) return;
     ferry_out saved = {0};
     bool has_state = false;
     while (sweep.left && !list_empty(&conn_all) &&
-           pace_has_room(&sweep.pace, out.count, buffer_length(&saved.bytes))) {
+           pace_has_room(&sweep.pace, outgoing.count, buffer_length(&saved.bytes))) {
         conn *c = CONTAINER_OF(conn_all.next, conn, link);
         link_group g;
         g.count = 0;
         if (is_candidate(c)) link_gather(c, &g);
-        if (c->suspect && out.count) break; /* it goes alone, so that a refusal names it */
-        if (out.count + g.count > CHANNEL_FDS) break;
+        if (c->suspect && outgoing.count) break; /* it goes alone, so that a refusal names it */
+        if (outgoing.count + g.count > CHANNEL_FDS) break;
         list_append(&conn_all, list_shift(&conn_all));
         sweep.left--;
         if (g.count && batch_try(&g, &saved, &has_state) && c->suspect) break;
     }
-    if (out.count)
+    if (outgoing.count)
         batch_offer(&saved, has_state);
     else
         sweep_end();

@@ -38,13 +38,3 @@ void addresses_from_resolver(addresses *a, const struct addrinfo *found) {
         other = add_next(a, other, found->ai_family, false);
     }
 }
-
-peer address_peer(const address *a) {
-    const struct sockaddr_in *four = (const void *)&a->at;
-    const struct sockaddr_in6 *six = (const void *)&a->at;
-    peer p = {.family = a->at.ss_family};
-    if (p.family == AF_INET) memcpy(p.address, &four->sin_addr, sizeof four->sin_addr);
-    if (p.family == AF_INET6) memcpy(p.address, &six->sin6_addr, sizeof six->sin6_addr);
-    if (p.family != AF_UNIX) p.port = ntohs(four->sin_port); /* both have it in that place */
-    return p;
-}

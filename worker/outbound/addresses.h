@@ -23,5 +23,3 @@ void addresses_from_url(addresses *a, const url_parts *u);
 
 /* Keeps the resolver's order within each family, and lets the families take turns. */
 void addresses_from_resolver(addresses *a, const struct addrinfo *found);
-
-peer address_peer(const address *a);

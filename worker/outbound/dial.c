@@ -95,7 +95,7 @@ static void dial_fail_attempts(dial *d, int code) {
     char why[MOST_ADDRESSES * 100] = "";
     size_t used = 0;
     for (unsigned i = 0; i < d->started; i++) {
-        peer to = address_peer(&d->addresses.each[i]);
+        peer to = peer_from(&d->addresses.each[i].at);
         bool named = to.family != AF_UNIX && strcmp(peer_address(&to), d->host) != 0;
         int error = d->attempts[i].error;
         used += (size_t)snprintf(why + used, sizeof why - used, "%s%s%s%.48s", i ? "; " : "",
@@ -156,7 +156,7 @@ static void attempt_secured(poller *p, int events) {
 static void attempt_win(attempt *a) {
     dial *d = a->dial;
     int fd = attempt_take_socket(a);
-    d->conn->peer = address_peer(&d->addresses.each[a - d->attempts]);
+    d->conn->peer = peer_from(&d->addresses.each[a - d->attempts].at);
     if (d->conn->peer.family != AF_UNIX) {
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         keepalive_set(fd, d->conn->endpoint->limits->peer_timeout);

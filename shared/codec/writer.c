@@ -154,14 +154,6 @@ int ferry_appendf(ferry_out *out, const char *format, ...) {
     return out->error;
 }
 
-static char *grow_never(buffer *bytes, size_t room) {
-    return NULL;
-}
-
-ferry_out writer_over(char *room, size_t size) {
-    return (ferry_out){.bytes = {.data = room, .capacity = (uint32_t)size}, .grow = grow_never};
-}
-
 ferry_str ferry_out_bytes(const ferry_out *out) {
     return out ? buffer_bytes(&out->bytes) : FERRY_STR("");
 }

@@ -12,9 +12,6 @@ struct ferry_out {
     char *(*grow)(buffer *bytes, size_t room); /* optional: in place of buffer_grow */
 };
 
-/* A writer into the caller's own room, which fails rather than grow. Do not free it. */
-ferry_out writer_over(char *room, size_t size);
-
 static inline int writer_fail(ferry_out *out, int code) {
     if (!out->error) out->error = code;
     return out->error;

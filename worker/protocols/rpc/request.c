@@ -5,41 +5,57 @@
 #include "worker/pipeline/outlet.h"
 #include "worker/protocols/rpc/envelope.h"
 
-enum { ROOM_FOR_HEADS = 32 };
+#include <msgpack.h>
 
-__attribute__((flatten)) int request_put(ferry_out *out, const rpc_request *r) {
+enum { ROOM_FOR_HEADS = 17 };
+
+static size_t request_room(const rpc_request *r) {
+    return ROOM_FOR_HEADS + r->method.len + r->packed.len;
+}
+
+static inline int head_store(void *at, const char *bytes, size_t length) {
+    *(char **)at = mempcpy(*(char **)at, bytes, length);
+    return 0;
+}
+
+/* Returns the end of it. */
+static __attribute__((flatten)) char *request_put(char *at, const rpc_request *r) {
+    msgpack_packer heads = {&at, head_store};
     bool answered = r->id != RPC_NO_ID;
-    ferry_put_array(out, 3 + answered);
-    ferry_put_uint(out, answered ? RPC_REQUEST : RPC_NOTIFICATION);
-    if (answered) ferry_put_uint(out, (uint64_t)r->id);
-    ferry_put_str(out, r->method);
-    ferry_put_array(out, r->count);
-    return writer_put_packed(out, r->packed, r->count);
+    msgpack_pack_array(&heads, 3 + answered);
+    msgpack_pack_uint8(&heads, answered ? RPC_REQUEST : RPC_NOTIFICATION);
+    if (answered) msgpack_pack_uint32(&heads, (uint32_t)r->id);
+    msgpack_pack_str(&heads, r->method.len);
+    at = text_put(at, r->method);
+    msgpack_pack_array(&heads, r->count);
+    return text_put(at, r->packed);
+}
+
+int request_append(buffer *bytes, const rpc_request *r) {
+    char *room = buffer_reserve(bytes, request_room(r));
+    if (room) buffer_commit(bytes, (size_t)(request_put(room, r) - room));
+    return room ? 0 : FERRY_ENOMEM;
 }
 
 int request_send(ferry_ctx *ctx, const rpc_request *r) {
-    size_t size = ROOM_FOR_HEADS + r->method.len + r->packed.len;
     outlet o;
-    if (!outlet_open(&o, ctx, size)) return FERRY_ECLOSED;
-    ferry_out out = writer_over(o.at, size);
-    int fault = request_put(&out, r);
-    if (!fault) o.at += buffer_length(&out.bytes);
-    int code = outlet_close(&o);
-    return fault ? fault : code;
+    if (!outlet_open(&o, ctx, request_room(r))) return FERRY_ECLOSED;
+    o.at = request_put(o.at, r);
+    return outlet_close(&o);
 }
 
 int request_encode(ferry_str topic, ferry_in *values, ferry_out *wire, void *arg) {
     rpc_request r = {RPC_NO_ID, topic, reader_rest(values), 0};
     for (; reader_more(values); r.count++) ferry_get_packed(values);
-    return values->error ? values->error : request_put(wire, &r);
+    return values->error ? values->error : request_append(&wire->bytes, &r);
 }
 
 int ferry_send_notification(ferry_handle to, const char *method, const ferry_out *args) {
     int code = writer_check(args, UINT32_MAX);
     if (code) return code;
     rpc_request r = request_of(RPC_NO_ID, method, args);
-    ferry_out out = {0};
-    if (!(code = request_put(&out, &r))) code = ferry_send(to, ferry_out_bytes(&out));
-    writer_free(&out);
+    buffer bytes = {0};
+    if (!(code = request_append(&bytes, &r))) code = ferry_send(to, buffer_bytes(&bytes));
+    buffer_free(&bytes);
     return code;
 }

@@ -16,7 +16,7 @@ static inline rpc_request request_of(int64_t id, const char *method, const ferry
     return (rpc_request){id, ferry_cstr(method), ferry_out_bytes(args), args ? args->values : 0};
 }
 
-int request_put(ferry_out *out, const rpc_request *r);
+int request_append(buffer *bytes, const rpc_request *r);
 int request_send(ferry_ctx *ctx, const rpc_request *r);
 
 /* An `encode` hook, which makes a notification of a topic's message. */

@@ -230,14 +230,10 @@ static int rpc_write(ferry_ctx *ctx, ferry_msg *msg) {
 
 /* It is packed first, since a `write` hook may reuse the ferry_pack that holds its arguments. */
 static int notify_through_handlers(ferry_ctx *ctx, const rpc_request *notification) {
-    ferry_out out = {0};
-    int code = request_put(&out, notification);
-    if (!code) {
-        batch_give_way(ctx);
-        code = ctx_write_buffer(ctx, &out.bytes);
-    }
-    writer_free(&out);
-    return code;
+    buffer bytes = {0};
+    if (request_append(&bytes, notification)) return FERRY_ENOMEM;
+    batch_give_way(ctx);
+    return ctx_write_buffer(ctx, &bytes);
 }
 
 int ferry_notify(ferry_ctx *ctx, const char *name, const ferry_out *args) {

@@ -16,7 +16,7 @@ from .rig import BUILD, ROOT, Failed, Rig, output
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help="what to run (default: all)")
-    parser.add_argument("--rounds", type=int, default=5, metavar="N",
+    parser.add_argument("--rounds", type=int, default=7, metavar="N",
                         help="rounds for each server in a case (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=0.2, metavar="S",
                         help="the length of a round (default: %(default)s)")

@@ -45,6 +45,14 @@ static inline __attribute__((always_inline)) char *text_put(char *to, ferry_str 
     return to + text.len;
 }
 
+/* The same for bytes that have just been written, a few at a time. Wider loads would wait for those
+ * stores to finish. */
+static inline char *text_put_fresh(char *to, ferry_str text) {
+    if (text.len > 8) return text_put(to, text);
+    for (size_t i = 0; i < text.len; i++) to[i] = text.ptr[i];
+    return to + text.len;
+}
+
 /* The same for a number, which is at most 2^63 in base 10, and below 2^60 in base 16. */
 static inline char *text_put_number(char *to, uint64_t number, unsigned base) {
     char *end = to + 1;

@@ -102,7 +102,7 @@ static int future_store(future *f, ferry_str outcome) {
     char *room = fits ? f->small : buffer_reserve(&f->large, outcome.len + 1);
     f->small_length = fits ? (uint8_t)outcome.len : 0;
     if (!room) return FERRY_ENOMEM;
-    *text_put(room, outcome) = 0;
+    *text_put_fresh(room, outcome) = 0;
     if (!fits) buffer_commit(&f->large, outcome.len);
     return 0;
 }

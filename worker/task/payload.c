@@ -63,7 +63,7 @@ void payload_draft_end(buffer *bytes) {
 
 bool payload_store(task_cell *cell, task_payload *payload, ferry_str bytes) {
     if (LIKELY(bytes.len <= TASK_INLINE_BYTES)) {
-        text_put(cell->bytes, bytes);
+        text_put_fresh(cell->bytes, bytes);
     } else {
         uint32_t offset;
         if (!arena_alloc(&own, bytes.len, &offset)) return false;

@@ -53,7 +53,7 @@ static inline char *text_put_fresh(char *to, ferry_str text) {
     return to + text.len;
 }
 
-/* The same for a number, which is at most 2^63 in base 10, and below 2^60 in base 16. */
+/* Writes the digits, and returns their end. At most 2^63 in base 10, and below 2^60 in base 16. */
 static inline char *text_put_number(char *to, uint64_t number, unsigned base) {
     char *end = to + 1;
     for (uint64_t bound = base; bound <= number; bound *= base) end++;

@@ -60,8 +60,10 @@ typedef struct segment {
 /* Beside a seat for each worker, there is one for a trial worker and one for a renewal. */
 enum { SEGMENT_SPARE_SEATS = 2 };
 
+/* What may come with a payload of max_message bytes, such as the head of its request. */
+enum { PAYLOAD_ALLOWANCE = 128 * 1024 };
+
 /* The most that a task or a message on the bus may carry. */
-enum { PAYLOAD_ALLOWANCE = 128 * 1024 }; /* beyond max_message, for the head that goes with one */
 size_t segment_largest_payload(const config *c);
 
 /* Layouts with no memory yet. That of TLS workers has nothing but their seats. */

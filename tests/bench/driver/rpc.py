@@ -44,7 +44,8 @@ def add(connections: int, depth: int = 1) -> Workload:
 
 
 def echo(size: int, connections: int, depth: int = 1, method: str = "echo") -> Workload:
-    batch = [call(n, method, [noise(n, size)], noise(n, size)) for n in range(depth)]
+    values = [noise(n, size) for n in range(depth)]
+    batch = [call(n, method, [value], value) for n, value in enumerate(values)]
     return replace(calls(connections, batch), bulk=size >= BULK)
 
 
